@@ -1,0 +1,128 @@
+"""Mistakes get a short message with the cause and the remedy; real bugs keep their traceback."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from support import load, tiny_flags, tiny_run, toy
+
+import c51
+import dqn_per
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
+
+
+@pytest.fixture
+def refusal(cli):
+    """The message for settings that must be refused before anything is written."""
+
+    def refuse(script, **settings):
+        before = sorted(Path().rglob("*"))
+        status, _, err = cli(script, *tiny_flags(**settings))
+        assert status == 1 and err.isascii() and len(err) < 400
+        assert sorted(Path().rglob("*")) == before
+        return err
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (dict(env_id="Pendulum-v1"), ["Discrete actions", "CartPole-v1"]),
+        (dict(env_id="LunarLander-v2"), ["deprecated", "LunarLander-v3"]),
+        (dict(env_id="cartpole-v1"), ["doesn't exist", "CartPole"]),
+        (dict(env_id="ALE/Pong-v5"), ["Atari", "pixels"]),
+        (dict(env_id="PongNoFrameskip-v4"), ["Atari", "pixels"]),
+        (dict(env_id="Breakout-v4"), ["Atari", "pixels"]),
+        (dict(env_id="no_such_module:Task-v0"), ["No module named 'no_such_module'"]),
+        (dict(env_id="a:b:c"), ["--env-id a:b:c"]),
+        (dict(env_kwargs="{slippery: no}"), ["--env-kwargs", "JSON"]),
+        (dict(env_kwargs="[1]"), ["--env-kwargs", "JSON"]),
+        (dict(env_kwargs='{"colour": 1}'), ["unexpected keyword argument 'colour'"]),
+        (toy("Noise", space="sequence"), ["fixed size"]),
+        (dict(buffer_size=10**12), ["000.0 GB", "--buffer-size"]),
+        (dict(buffer_size=10**30), ["GB", "--buffer-size"]),
+        (dict(device="cuda:99"), ["--device cuda:99", "cpu"]),
+        (dict(device="abacus"), ["--device abacus"]),
+        (dict(init_from="nowhere"), ["nowhere", "missing"]),
+        (dict(exploration="boltzmann", end_e=0.5), ["--end-e has no effect"]),
+        (dict(start_temperature=3), ["--start-temperature has no effect"]),
+        (dict(tau=0.5, target_network_frequency=0), ["--tau has no effect"]),
+    ],
+)
+def test_the_message_names_the_cause(script, refusal, settings, words):
+    message = refusal(script, **settings)
+    assert all(word in message for word in words), message
+
+
+def test_every_number_has_a_range(script, refusal):
+    for name, default in vars(script.Args()).items():
+        wrong = {int: [-1], float: ["nan", "inf", -1e31], tuple: [(8, 0)]}.get(type(default), [])
+        for value in wrong:
+            assert f"--{name.replace('_', '-')} must be" in refusal(script, **{name: value})
+
+
+def test_values_just_outside_their_range_are_refused(script, refusal):
+    wrong = dict(gamma=1.01, tau=0, end_e=1.01, learning_rate=0, total_timesteps=0, seed=2**64)
+    for name, value in (wrong | dict(max_episode_steps=0, eval_episodes=0, batch_size=0)).items():
+        assert f"--{name.replace('_', '-')} must be" in refusal(script, **{name: value})
+
+
+def test_each_algorithms_own_limits(refusal):
+    assert "--n-atoms must be at least 2" in refusal(c51, n_atoms=1)
+    assert "must be below --v-max" in refusal(c51, v_min=5, v_max=5)
+    assert "must be below --v-max" in refusal(c51, v_min=6, v_max=5)
+    assert "--n-step must be" in refusal(dqn_per, n_step=0)
+    assert "--min-priority must be" in refusal(dqn_per, min_priority=0)
+
+
+def test_a_missing_extra_comes_with_its_install_command(script, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    assert 'pip install "gymnasium[box2d]"' in refusal(script, env_id="LunarLander-v3")
+
+
+def test_a_run_dir_that_cannot_be_used_is_refused(script, refusal):
+    Path("source.py").write_text("the user's own")
+    assert "another --run-dir" in refusal(script, run_dir="source.py")
+    assert "another --run-dir" in refusal(script, run_dir=".")
+
+
+def test_weights_of_another_shape_are_refused(script, refusal):
+    source = tiny_run(script, hidden_sizes=(8,))
+    assert "another script, run or network" in refusal(script, init_from=source)
+
+
+@pytest.mark.parametrize("fault", ["observation", "reward"])
+def test_a_broken_environment_ends_the_run_at_that_step(script, cli, fault):
+    task = toy("Counter", fault=fault, at=125)
+    status, _, err = cli(script, *tiny_flags(**task, run_dir="run", checkpoint_frequency=50))
+    assert status == 1 and f"step 125: the {fault} is not finite" in err and "environment" in err
+    assert load("run", "checkpoint.pt")["summary"]["steps"] == 100
+
+
+@pytest.mark.parametrize("epsilon", [0, 1], ids=["seen in acting", "seen in learning"])
+def test_divergence_ends_the_run_and_keeps_a_good_checkpoint(script, cli, epsilon):
+    settings = dict(learning_rate=1e30, start_e=epsilon, end_e=epsilon, checkpoint_frequency=10)
+    status, _, err = cli(script, *tiny_flags(**toy("Noise"), **settings, run_dir="run"))
+    assert status == 1 and "stopped at step 2" in err and "--learning-rate" in err
+    assert all(w.isfinite().all() for w in load("run", "checkpoint.pt")["q_network"].values())
+    assert not Path("run/summary.json").exists()
+
+
+@pytest.mark.parametrize("fault", ["constructor", "crash"])
+def test_a_bug_in_the_users_environment_keeps_its_traceback(script, cli, fault):
+    with pytest.raises((TypeError, ValueError), match="a bug in the user's"):
+        cli(script, *tiny_flags(**toy("Counter", fault=fault, at=5)))
+
+
+@pytest.mark.parametrize(("text", "error"), [("import no_such", ImportError), ("def", SyntaxError)])
+def test_a_bug_in_the_users_module_keeps_its_traceback(script, cli, text, error):
+    Path("broken_task.py").write_text(text)
+    with pytest.raises(error):
+        cli(script, "--env-id", "broken_task:Task-v0")
+
+
+def test_a_run_too_short_to_learn_gets_a_warning(script, cli):
+    status, _, err = cli(script, *tiny_flags(total_timesteps=10))
+    assert status == 0 and "no gradient step" in err and "--learning-starts" in err
