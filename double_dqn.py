@@ -25,7 +25,7 @@ CartPole, where a max over just two actions adds little.
 Paper: van Hasselt, Guez and Silver 2016, "Deep reinforcement learning with double Q-learning".
 Changed from dqn.py: `td_target`, and nothing else.
 
-    python double_dqn.py                        balances CartPole for the full 500 steps
+    python double_dqn.py                        learns CartPole; most seeds score 500
     python double_dqn.py --env-id Acrobot-v1    swings the arm up in under 100 steps
     python double_dqn.py --help
 
@@ -97,11 +97,13 @@ class Args:
     train_frequency: int = 8
     """Steps between gradient steps. Lower learns more from each step and takes longer."""
     target_network_frequency: int = 100
-    """Steps between target updates. 1 is like having no target network; 0 never updates it.
+    """Steps (not gradient steps) between target updates; 0 never updates it.
+    At or below the train frequency, hard updates are like having no target network.
     Too low and the target runs away; too high and news of a reward travels back slowly."""
     tau: float = 1.0
     """How far each update moves the target towards the network. 1 copies it (a hard update).
-    For soft updates, try 0.08 with a target network frequency of 8."""
+    For soft updates, try 0.08 with a target network frequency of 8.
+    Too high and the target runs away; too low and it falls far behind."""
     max_grad_norm: float = 0.0
     """Shorten any gradient that is longer than this; 0 does not. Try 10 if the loss spikes."""
     loss: Literal["huber", "mse"] = "mse"
@@ -117,7 +119,7 @@ class Args:
     """Boltzmann's temperature at first, in units of return.
     Far above the gaps between Q-values the agent acts at random; far below them, greedily."""
     end_temperature: float = 0.05
-    """Boltzmann's temperature in the end."""
+    """Boltzmann's temperature in the end. Too high and it stays careless; 0 is greedy."""
     exploration_fraction: float = 0.1
     """The share of the run over which epsilon or the temperature falls.
     Too short and the agent may never find a reward; too long and it has little time to practise."""
@@ -238,7 +240,7 @@ def action_values(q_network: QNetwork, obs: np.ndarray) -> list[float]:
     with torch.inference_mode():
         batch_of_one = torch.as_tensor(obs[None], device=q_network.device)
         (q_values,) = q_network(batch_of_one).tolist()  # [1, O] -> [1, A] -> [A]
-    finite(sum(q_values), "Q-value")
+    finite(sum(q_values), "Q-value")  # Stops the run with a message if training has diverged.
     return q_values
 
 
@@ -363,7 +365,7 @@ def train(args: Args, env: gym.Env, log: Logbook) -> None:
 
         # Act, and remember what happened. An episode can end in two ways: it is `terminated`
         # when the task is won or lost, and `truncated` when time runs out. Both call for a
-        # reset, but only the first is a fact about the task, so only the first is stored.
+        # reset, and either way we keep the transition, but only the first means "no future".
         epsilon, temperature = exploration_schedule(args, step)
         action = select_action(q_network, obs, rng, epsilon, temperature)
         next_obs, reward, terminated, truncated, _ = env.step(action)
@@ -391,7 +393,7 @@ def train(args: Args, env: gym.Env, log: Logbook) -> None:
 # ==================================================================================================
 
 SCRIPT = Path(__file__)
-NO_ATARI = "This script learns from vectors, as in CartPole-v1, not from Atari's pixels."
+NO_ATARI = "If you meant an Atari game: this script needs vectors (try CartPole-v1), not pixels."
 RESUME_ALONE = "--resume continues with the run's own settings: give no other flag but --device."
 RANGES = [  # What a value must be, the test for that, and the flags it applies to.
     ("at least 1", lambda x: x >= 1, "total_timesteps max_episode_steps eval_episodes"),
@@ -459,15 +461,15 @@ def make_env(args: Args, quiet: bool = True) -> gym.Env:
     if "ALE/" in args.env_id or "NoFrameskip" in args.env_id:
         raise RunError(NO_ATARI)
     try:
-        kwargs = {"max_episode_steps": args.max_episode_steps, **json.loads(args.env_kwargs)}
-        env = gym.make(args.env_id, **kwargs)
+        kwargs = json.loads(args.env_kwargs)
+        env = gym.make(args.env_id, max_episode_steps=args.max_episode_steps, **kwargs)
     except Exception as error:
         frames = [*walk_tb(error.__traceback__), *walk_tb((error.__cause__ or error).__traceback__)]
-        modules = {f.f_globals["__name__"] for f, _ in frames if f.f_code.co_name != "make_env"}
-        in_library = all(name.startswith(("gymnasium.", "importlib", "json")) for name in modules)
+        names = {f.f_globals["__name__"] for f, _ in frames if f.f_code is not make_env.__code__}
+        in_library = all(name.startswith(("gymnasium.", "importlib", "json")) for name in names)
         if not in_library or isinstance(error, SyntaxError):
             raise  # It happened in the user's own code, so they need the traceback.
-        hint = " (--env-kwargs takes a JSON object.)" if args.env_kwargs != "{}" else ""
+        hint = ". Check --env-kwargs, a JSON object." if args.env_kwargs != "{}" else ""
         hint += f" {NO_ATARI}" if isinstance(error, gym.error.NameNotFound) else ""
         raise RunError(f"cannot make --env-id {args.env_id}: {error}{hint}") from None
     space, actions = env.observation_space, env.action_space
@@ -545,7 +547,8 @@ def loading(path: Path) -> Iterator[Any]:
 
 def buffer_state(buffer: ReplayBuffer) -> dict[str, Any]:
     """The buffer's numbers, and the filled part of each of its arrays."""
-    numbers = {name: v for name, v in vars(buffer).items() if isinstance(v, int | float)}
+    scalars = {k: v for k, v in vars(buffer).items() if isinstance(v, int | float | np.number)}
+    numbers = {name: np.asarray(v).item() for name, v in scalars.items()}
     arrays = {name: v for name, v in vars(buffer).items() if isinstance(v, np.ndarray)}
     return numbers | {name: torch.from_numpy(v[: len(buffer)]) for name, v in arrays.items()}
 
@@ -610,8 +613,8 @@ class Logbook:
             if any((self.folder / name).exists() for name in ours):
                 raise RunError(f"{self.folder} holds a run. Use --resume or another --run-dir.")
             self.folder.mkdir(parents=True, exist_ok=True)
+            save(self.folder / "config.json", config)  # From here on, the run can be resumed.
             (self.folder / "source.py").write_bytes(SCRIPT.read_bytes())
-            save(self.folder / "config.json", config)
         except OSError as error:
             raise RunError(f"cannot write the run: {error}. Choose another --run-dir.") from None
 
@@ -719,7 +722,8 @@ def run(args: Args) -> dict[str, Any]:
             raise RunError(f"{when}{error}") from None
         except KeyboardInterrupt:
             if log.started:
-                tqdm.write(f"\nTo go on: python {quote(SCRIPT)} --resume {quote(log.folder)}")
+                flags = f"--resume {quote(log.folder)} --device {args.device}"
+                tqdm.write(f"\nTo go on: python {quote(SCRIPT)} {flags}")
             raise
     save(log.folder / "summary.json", log.summary)  # Written last: it marks the run as finished.
     if log.summary["gradient_steps"] == 0:

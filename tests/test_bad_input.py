@@ -40,6 +40,7 @@ def refusal(cli):
         (dict(env_kwargs="{slippery: no}"), ["--env-kwargs", "JSON"]),
         (dict(env_kwargs="[1]"), ["--env-kwargs", "JSON"]),
         (dict(env_kwargs='{"colour": 1}'), ["unexpected keyword argument 'colour'"]),
+        (dict(env_kwargs='{"max_episode_steps": 1}'), ["multiple values", "max_episode_steps"]),
         (toy("Noise", space="sequence"), ["fixed size"]),
         (dict(buffer_size=10**12), ["000.0 GB", "--buffer-size"]),
         (dict(buffer_size=10**30), ["GB", "--buffer-size"]),
@@ -73,6 +74,7 @@ def test_each_algorithms_own_limits(refusal):
     assert "--n-atoms must be at least 2" in refusal(c51, n_atoms=1)
     assert "must be below --v-max" in refusal(c51, v_min=5, v_max=5)
     assert "must be below --v-max" in refusal(c51, v_min=6, v_max=5)
+    assert "need --v-min -5" in refusal(c51, init_from=tiny_run(c51, v_min=-5))
     assert "--n-step must be" in refusal(dqn_per, n_step=0)
     assert "--min-priority must be" in refusal(dqn_per, min_priority=0)
 

@@ -11,16 +11,16 @@ LADDER = {
     "dqn_per": (
         ["double_dqn"],
         """imports Args.alpha Args.start_beta Args.end_beta Args.min_priority Args.new_priority
-        Args.n_step Args.double Batch.reward Batch.steps ReplayBuffer.__init__ ReplayBuffer.add
-        ReplayBuffer.sample ReplayBuffer.fetch ReplayBuffer.update_priorities importance_weights
-        n_step_transitions td_target td_loss td_error train
+        Args.n_step Args.double Batch.reward Batch.steps ReplayBuffer ReplayBuffer.__init__
+        ReplayBuffer.add ReplayBuffer.sample ReplayBuffer.fetch ReplayBuffer.update_priorities
+        importance_weights n_step_transitions td_target td_loss td_error train
         RANGES check_memory buffer_state restore_buffer""",
     ),
     "c51": (
         ["dqn"],
         """imports Args.loss Args.n_atoms Args.v_min Args.v_max QNetwork QNetwork.atoms
         QNetwork.__init__ QNetwork.logits QNetwork.forward greedy_distribution td_target td_loss
-        clipped_mass train RANGES check_args Logbook.__init__ Logbook.support""",
+        clipped_mass train RANGES check_args Logbook.__init__ Logbook.start Logbook.support""",
     ),
 }
 

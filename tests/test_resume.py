@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support import contents, load, metric_rows, same_weights, tiny_flags, tiny_run
@@ -57,6 +58,7 @@ def test_sigkill_then_resume_equals_an_unbroken_run(script, cli):
     assert Path("run/checkpoint.pt").exists() and not Path("run/summary.json").exists()
     with log.open("a") as file:
         file.write("999,charts/epis")  # As if the kill had also torn a row in two.
+    time.sleep(1)  # TensorBoard orders its files by their names, which hold whole seconds.
     assert cli(script, "--resume", "run")[0] == 0
     assert_same_run("run", tiny_run(script, **settings))
 
@@ -75,7 +77,7 @@ def test_ctrl_c_prints_a_command_that_finishes_the_run(script, cli, monkeypatch,
     out = interrupt(script, cli, monkeypatch, at, **settings)
     python, file, *flags = shlex.split(out.splitlines()[-1].removeprefix("To go on: "))
     assert (python, file) == ("python", script.__file__)
-    assert cli(script, *flags, "--device", "cpu")[0] == 0
+    assert cli(script, *flags)[0] == 0
     assert_same_run("my run", tiny_run(script, **settings))
 
 
@@ -141,3 +143,12 @@ def test_a_damaged_or_foreign_run_is_refused_and_left_alone(script, cli, monkeyp
     status, _, err = cli(script, "--resume", "my run")
     assert status == 1 and name in err and "damaged" in err
     assert contents("my run") == files | {name: content}
+
+
+def test_numpy_numbers_in_an_edited_buffer_are_saved_as_plain_ones(script):
+    buffer = script.ReplayBuffer(4, 1)
+    buffer.mean, buffer.count = np.float64(0.5), np.int64(3)
+    torch.save(script.buffer_state(buffer), "buffer.pt")
+    restored = script.ReplayBuffer(4, 1)
+    script.restore_buffer(restored, load(".", "buffer.pt"))
+    assert (restored.mean, restored.count) == (0.5, 3)

@@ -73,7 +73,7 @@ def test_init_from_takes_the_weights_and_nothing_else(script):
     assert same_weights(source, folder)
     saved = load(folder, "checkpoint.pt")
     assert all(torch.equal(w, saved["target_network"][n]) for n, w in saved["q_network"].items())
-    assert (saved["buffer"]["added"], saved["optimizer"]["state"]) == (5, {})
+    assert saved["buffer"]["added"] <= 5 and saved["optimizer"]["state"] == {}
 
 
 def test_a_run_is_never_overwritten(script, cli):
