@@ -1,0 +1,1 @@
+"""One module for each figure or table in the docs. Run one with `python -m experiments.NAME`."""

@@ -1,0 +1,41 @@
+"""Per-run numbers, kept in small CSV files so that tables can be printed without training."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+Row = dict[str, Any]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows of a results file, as text; none if there is no file yet."""
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def record(path: Path, row: Row, key: tuple[str, ...]) -> None:
+    """Add a row to a results file, in place of any earlier one with the same key columns."""
+    rows = [old for old in read_rows(path) if any(old[name] != str(row[name]) for name in key)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".tmp").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(row), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows([*rows, row])
+    path.with_suffix(".tmp").replace(path)
+
+
+def group(rows: list[Row], *columns: str) -> dict[tuple[str, ...], list[Row]]:
+    """The rows, gathered by their values in these columns."""
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[name] for name in columns), []).append(row)
+    return groups
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    """Print a Markdown table, as the docs show it."""
+    for cells in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(cells)} |")
