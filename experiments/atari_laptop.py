@@ -7,11 +7,11 @@ from experiments.shared.records import RESULTS, print_table
 from experiments.shared.trials import Trials, curves, listed, minutes, pack_curve, run_trials
 
 DEFAULTS = Trials(RESULTS / "atari_laptop.csv")
-LONGER = "--total-timesteps 450000 --exploration-fraction 0.1"
+LONGER = "--frame-size 42 --total-timesteps 700000 --buffer-size 200000 --exploration-fraction 0.04"
 COMMANDS = {
     "pong": ("dqn_atari.py --laptop", range(101, 104)),
     "pong-sticky": ("dqn_atari.py --laptop --env-id ALE/Pong-v5", range(101, 102)),
-    "pong-sticky-longer": (f"dqn_atari.py --laptop --env-id ALE/Pong-v5 {LONGER}", range(101, 102)),
+    "pong-sticky-longer": (f"dqn_atari.py --laptop --env-id ALE/Pong-v5 {LONGER}", range(101, 103)),
     "pong-rainbow": ("rainbow_atari.py --laptop", range(102, 103)),
     "breakout": ("dqn_atari.py --laptop --env-id BreakoutNoFrameskip-v4", range(101, 102)),
 }
