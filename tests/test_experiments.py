@@ -21,6 +21,7 @@ from experiments import (
     homework_curves,
     lander,
     maze,
+    minatar_games,
     reliability,
     scaling,
     speed,
@@ -154,7 +155,7 @@ def test_the_docs_show_the_stored_sweep_timing():
         (yardstick, yardstick.Settings(ids=())),
         *(
             (trials, replace(trials.DEFAULTS, seeds=0))
-            for trials in (maze, lander, atari_laptop, atari_100k, best_weights)
+            for trials in (maze, lander, minatar_games, atari_laptop, atari_100k, best_weights)
         ),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
