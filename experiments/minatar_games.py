@@ -10,7 +10,7 @@ from dataclasses import replace
 import tyro
 
 import dqn
-from dqn_tools.common import writing
+from dqn_tools.common import warn, writing
 from dqn_tools.recipes import build
 from experiments.shared.records import RESULTS, Row, latest, print_table, read_rows, record
 from experiments.shared.trials import Commands, Trials, column, listed, minutes, run_trials
@@ -26,6 +26,7 @@ SEEDS = range(101, 104)
 PUBLISHED = {"breakout": 10.0, "space_invaders": 45.0, "freeway": 50.5}
 AGENTS = {"dqn": "`dqn.py`", "dqn_per": "`dqn_per.py`", "sb3": "Stable-Baselines3"}
 SCRIPTS = ["dqn", "dqn_per"]
+Results = dict[tuple[str, ...], list[Row]]
 
 
 def our_commands(settings: Trials) -> Commands:
@@ -41,17 +42,35 @@ def our_commands(settings: Trials) -> Commands:
     return commands
 
 
+def allowance(game: str, seed: int, results: Results) -> float | None:
+    """The seconds that the slower of our two scripts took, or None until both have run."""
+    ours = [row for script in SCRIPTS for row in results.get((f"{game}-{script}",), [])]
+    times = column([row for row in ours if int(row["seed"]) == seed], "seconds")
+    return max(times) if len(times) == len(SCRIPTS) else None
+
+
+def fair_rows(game: str, results: Results) -> list[Row]:
+    """The peer's rows, but for those whose time is no longer the allowance."""
+    fair = []
+    for row in results.get((f"{game}-sb3",), []):
+        if float(row["seconds"]) == allowance(game, int(row["seed"]), results):
+            fair.append(row)
+        else:
+            warn(f"{game}-sb3 had another time than ours on seed {row['seed']}. Left out.")
+    return fair
+
+
 def train_peer(game: str, settings: Trials) -> None:
-    """On each seed, give Stable-Baselines3 the time that the slower of our two scripts took."""
     from experiments.sb3_minatar import train  # Printing the table does not need the library.
 
     first = SEEDS.start if settings.first_seed is None else settings.first_seed
     args = tyro.cli(dqn.Args, args=shlex.split(f"{FLAGS} {settings.flags}"))
-    ours = [row for row in read_rows(settings.out) if row["name"].startswith(f"{game}-dqn")]
+    results = latest(read_rows(settings.out), "name")
     for seed in range(first, first + (len(SEEDS) if settings.seeds is None else settings.seeds)):
-        if not (times := column([row for row in ours if int(row["seed"]) == seed], "seconds")):
-            raise SystemExit(f"Train {game}-dqn on seed {seed} first: its time is the allowance.")
-        found = train(game, replace(args, seed=seed), max(times))
+        if (seconds := allowance(game, seed, results)) is None:
+            ours = f"{game}-dqn and {game}-dqn_per"
+            raise SystemExit(f"Train {ours} on seed {seed} first: they set the time allowed.")
+        found = train(game, replace(args, seed=seed), seconds)
         print(f"{game}-sb3", seed, found["score"], found["seconds"], flush=True)
         record(settings.out, dict(name=f"{game}-sb3", seed=seed) | found, key=("name", "seed"))
 
@@ -77,7 +96,8 @@ def main(settings: Trials) -> None:
 
     results, table = latest(read_rows(settings.out), "name"), []
     for game, published in PUBLISHED.items():
-        found = {agent: results.get((f"{game}-{agent}",)) for agent in AGENTS}
+        found = {script: results.get((f"{game}-{script}",)) for script in SCRIPTS}
+        found["sb3"] = fair_rows(game, results)
         if lines := [table_row(game, agent, rows) for agent, rows in found.items() if rows]:
             table += [*lines, [lines[0][0], "Published DQN", "", f"{published}", "5,000,000", ""]]
     print_table(["Game", "Agent", "Final scores", "Mean", "Steps", "Minutes"], table)
