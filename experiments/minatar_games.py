@@ -15,30 +15,33 @@ from dqn_tools.recipes import build
 from experiments.shared.records import RESULTS, Row, latest, print_table, read_rows, record
 from experiments.shared.trials import Commands, Trials, column, listed, minutes, run_trials
 
+# Freeway's clock, which the agent cannot see, "terminates" it at step 2,501. We truncate first.
 FLAGS = (
-    "--total-timesteps 500000 --hidden-sizes 128 --learning-rate 0.001 --batch-size 64"
-    " --buffer-size 100000 --learning-starts 5000 --target-network-frequency 1000"
-    " --max-episode-steps 5000 --eval-episodes 50 --eval-frequency 0"
+    "--hidden-sizes 128 --learning-rate 0.001 --batch-size 64 --buffer-size 100000"
+    " --learning-starts 5000 --target-network-frequency 1000 --max-episode-steps 2500"
+    " --eval-episodes 50 --eval-frequency 0 --checkpoint-frequency 0"
 )
+# These steps take the two scripts about equally long.
+SCRIPTS = {"dqn": "--total-timesteps 500000", "dqn_per": "--total-timesteps 420000 --n-step 1"}
 DEFAULTS = Trials(RESULTS / "minatar_games.csv")
-SEEDS = range(101, 104)
+SEEDS = range(102, 105)
 # DQN after 5 million steps, from Young and Tian 2019: https://arxiv.org/abs/1903.03176
 PUBLISHED = {"breakout": 10.0, "space_invaders": 45.0, "freeway": 50.5}
 AGENTS = {"dqn": "`dqn.py`", "dqn_per": "`dqn_per.py`", "sb3": "Stable-Baselines3"}
-SCRIPTS = ["dqn", "dqn_per"]
 Results = dict[tuple[str, ...], list[Row]]
 
 
 def our_commands(settings: Trials) -> Commands:
     commands = {}
-    for script in SCRIPTS:
+    for script, own in SCRIPTS.items():
         file = settings.runs / f"convolutional_{script}.py"
         if settings.seeds != 0:
             with writing(file) as path:
                 path.write_text(build(script, ["convolutions"]), encoding="utf-8")
         for game in PUBLISHED:
             task = ["--env-id", "minatar.gym:BaseEnv", "--env-kwargs", json.dumps({"game": game})]
-            commands[f"{game}-{script}"] = f"{shlex.join([str(file), *task])} {FLAGS}", SEEDS
+            command = f"{shlex.join([str(file), *task])} {FLAGS} {own}"
+            commands[f"{game}-{script}"] = command, SEEDS
     return commands
 
 

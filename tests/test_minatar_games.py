@@ -9,8 +9,9 @@ import pytest
 
 from experiments import minatar_games
 from experiments.shared.records import read_rows, write_rows
+from experiments.shared.trials import Trials
 
-SETTINGS = replace(minatar_games.DEFAULTS, out=Path("games.csv"), runs=Path("my runs"), seeds=1)
+SETTINGS = Trials(Path("games.csv"), first_seed=101, seeds=1, runs=Path("my runs"))
 
 
 @pytest.fixture
