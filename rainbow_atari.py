@@ -33,7 +33,7 @@ Changed from dqn_atari.py: `NoisyLinear`, `QNetwork`, the buffer's priorities, `
 `td_loss`, and the lines of `train` that use them. With all six off, and the same settings, this
 learns the very same weights as dqn_atari.py.
 
-    python rainbow_atari.py --laptop      starts to win at Pong on a CPU, in half an hour
+    python rainbow_atari.py --laptop      wins at Pong on a CPU, in about half an hour
     python rainbow_atari.py --compile     the standard run, for a GPU: 10 million steps of Pong
     python rainbow_atari.py --env-id ALE/Breakout-v5 --no-dueling
     python rainbow_atari.py --help
@@ -200,7 +200,7 @@ class Args:
 
 # What --laptop changes: a network a fraction of the size, and all that helps it to learn early.
 LAPTOP: dict[str, Any] = dict(
-    total_timesteps=150_000,
+    total_timesteps=200_000,
     num_envs=8,
     subtract_background=True,
     conv_channels=(16, 32),
@@ -211,9 +211,8 @@ LAPTOP: dict[str, Any] = dict(
     n_step=5,
     buffer_size=100_000,
     learning_starts=10_000,
-    target_network_frequency=1_000,
+    target_network_frequency=250,  # Each update narrows the first, flat distribution only a little.
     adam_epsilon=1e-8,
-    noise_scale=0.1,
 )
 
 
