@@ -12,7 +12,7 @@ COMMANDS = {
     "pong": ("dqn_atari.py --laptop", range(101, 104)),
     "pong-sticky": ("dqn_atari.py --laptop --env-id ALE/Pong-v5", range(101, 102)),
     "pong-sticky-longer": (f"dqn_atari.py --laptop --env-id ALE/Pong-v5 {LONGER}", range(101, 103)),
-    "pong-rainbow": ("rainbow_atari.py --laptop", range(105, 107)),
+    "pong-rainbow": ("rainbow_atari.py --laptop", range(105, 108)),
     "breakout": ("dqn_atari.py --laptop --env-id BreakoutNoFrameskip-v4", range(101, 102)),
 }
 
