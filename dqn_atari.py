@@ -675,9 +675,9 @@ LIMITS = {  # The least and the most that each flag may be.
 # ==================================================================================================
 
 SCRIPT = Path(globals().get("__file__", "notebook.py"))
-CODE = {"source": "".join(inspect.findsource(train)[0])}  # As it was when it was imported.
-if "\nfrom rl_helpers " in CODE["source"]:
-    CODE["rl_helpers"] = inspect.getsource(sys.modules["rl_helpers"])
+CODE = {"source.py": "".join(inspect.findsource(train)[0])}  # As it was when it was imported.
+if "\nfrom rl_helpers " in CODE["source.py"]:
+    CODE["rl_helpers.py"] = inspect.getsource(sys.modules["rl_helpers"])
 
 
 class RunError(Exception):
@@ -745,7 +745,7 @@ class Logbook:
                 path.replace(path.with_stem(f"{path.stem}-{done}"))
         save(folder / "config.json", config | {"args": asdict(args) | {"resume": None}})
         for name, code in CODE.items():
-            (folder / (f"{name}-{done}.py" if done else f"{name}.py")).write_bytes(code.encode())
+            (folder / (name.replace(".", f"-{done}.") if done else name)).write_bytes(code.encode())
         self.csv = self.closing((folder / "metrics.csv").open("w", buffering=1))
         self.csv.write(self.metrics)
         self.board = self.closing(SummaryWriter(str(folder), purge_step=done + 1))
@@ -858,7 +858,7 @@ class Logbook:
             self.score()
         if args.eval_episodes:
             mean, std, best = summary["eval_return_mean"], summary["eval_return_std"], self.best
-            print(f"Score: {mean:.7g} +/- {std:.5g} over {args.eval_episodes} games")
+            print(f"Score: {mean:.7g} (std dev {std:.7g}) in {args.eval_episodes} games")
             summary.update(best_step=best["step"], best_return_mean=mean, best_return_std=std)
             if best["step"] != step:  # Winning took some luck, so the best plays fresh games.
                 fresh = self.play(best["weights"], "best")["episodic_return"].mean()
@@ -886,8 +886,8 @@ def settings(args: Args, given: set[str]) -> Args:
         name = f"{args.env_id}__{SCRIPT.stem}__{args.seed}__{datetime.now():%Y%m%d-%H%M%S-%f}"
         values["run_dir"] = args.run_dir or "runs/" + name.replace(":", "_").replace("/", "_")
         files = "config.json metrics.csv model.pt best.pt checkpoint.pt summary.json"
-        if any(Path(values["run_dir"], file).exists() for file in files.split()):
-            raise RunError(f"{args.run_dir} holds a run. Use --resume or another --run-dir.")
+        if any(Path(values["run_dir"], file).exists() for file in [*files.split(), *CODE]):
+            raise RunError(f"{args.run_dir} holds a run's files. Use --resume or a new --run-dir.")
     for name, kind in get_type_hints(Args, globals()).items():
         value, flag = values[name], "--" + name.replace("_", "-")
         for (least, most), names in LIMITS.items():
@@ -924,8 +924,7 @@ def settings(args: Args, given: set[str]) -> Args:
 
 def run(args: Args, callback: Any = None) -> dict[str, Any]:
     """Train, as in `run(Args(**LAPTOP))`. Returns what summary.json holds, and the `run_dir`.
-    `callback(step, score)` follows each evaluation. If it returns true, the run ends there.
-    """
+    `callback(step, score)` follows each evaluation. If it returns true, the run ends there."""
     given = {k for k, v in asdict(Args()).items() if k in args.given.split() or v != vars(args)[k]}
     args = settings(args, given := given - {"given"})
     if (done := Path(folder := str(args.resume or args.run_dir), "summary.json")).exists():
@@ -957,4 +956,5 @@ if __name__ == "__main__":
     try:
         run(flags)
     except (RunError, OSError, KeyboardInterrupt) as error:
-        sys.exit(f"error: {error}" if str(error) else 130)
+        advice = " If no run is under way there, delete it." if hasattr(error, "lock_file") else ""
+        sys.exit(f"error: {error}{advice}" if str(error) else 130)

@@ -637,9 +637,9 @@ LIMITS = {  # The least and the most that each flag may be.
 # ==================================================================================================
 
 SCRIPT = Path(globals().get("__file__", "notebook.py"))
-CODE = {"source": "".join(inspect.findsource(train)[0])}  # As it was when it was imported.
-if "\nfrom rl_helpers " in CODE["source"]:
-    CODE["rl_helpers"] = inspect.getsource(sys.modules["rl_helpers"])
+CODE = {"source.py": "".join(inspect.findsource(train)[0])}  # As it was when it was imported.
+if "\nfrom rl_helpers " in CODE["source.py"]:
+    CODE["rl_helpers.py"] = inspect.getsource(sys.modules["rl_helpers"])
 
 
 class RunError(Exception):
@@ -672,11 +672,11 @@ class FlatTask(gym.Wrapper):
     def flat(self, space: Any, obs: Any) -> np.ndarray:
         """Numbers as they come, and categories one-hot."""
         with suppress(LookupError, TypeError, ValueError):
+            if isinstance(space, gym.spaces.Box) and np.isfinite(obs).all():
+                return np.array(obs, float).reshape(space.low.size)
             if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
                 keys: Any = space if isinstance(space, gym.spaces.Dict) else range(len(space))
                 return np.concatenate([self.flat(space[key], obs[key]) for key in keys])
-            if isinstance(space, gym.spaces.Box) and np.isfinite(obs).all():
-                return np.array(obs, float).reshape(space.low.size)
             if not isinstance(space, gym.spaces.Box) and space.contains(obs):
                 return np.asarray(gym.spaces.flatten(space, obs))
         raise RunError(f"the task declares {space}, but returned {obs!r:.200}. {self.advice}")
@@ -689,13 +689,13 @@ class FlatTask(gym.Wrapper):
         keys = [*info, *(obs if isinstance(obs, dict) else [])]
         masked = "action_mask" in keys or self.has_wrapper_attr("action_masks")
         if masked and self.new_run and not self.args.ignore_mask:
-            recipe = f"python -m dqn_tools new masked.py --from {SCRIPT.stem} --with action-masks"
-            raise RunError(f"this script would disobey the task's action mask. Run: {recipe}")
+            recipe = f"new masked.py --from {shlex.quote(str(SCRIPT))} --with action-masks"
+            raise RunError(f"this would disobey an action mask. Run: python -m dqn_tools {recipe}")
         return self.flat(self.space, obs).astype(np.float32), info
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         obs, paid, terminated, truncated, info = self.env.step(action + self.first)
-        if (reward := np.asarray(paid, float)).size != 1 or not np.isfinite(reward):
+        if (reward := np.asarray(paid, float)).size != 1 or not abs(reward.item()) < np.inf:
             raise RunError(f"a reward must be one finite number, not {reward}. {self.advice}")
         self.recent.append(obs := self.flat(self.space, obs))
         if len(self.recent) == 500:
@@ -783,7 +783,7 @@ class Logbook:
                 path.replace(path.with_stem(f"{path.stem}-{done}"))
         save(folder / "config.json", config | {"args": asdict(args) | {"resume": None}})
         for name, code in CODE.items():
-            (folder / (f"{name}-{done}.py" if done else f"{name}.py")).write_bytes(code.encode())
+            (folder / (name.replace(".", f"-{done}.") if done else name)).write_bytes(code.encode())
         self.csv = self.closing((folder / "metrics.csv").open("w", buffering=1))
         self.csv.write(self.metrics)
         self.board = self.closing(SummaryWriter(str(folder), purge_step=done + 1))
@@ -799,7 +799,7 @@ class Logbook:
     def losses(self, step: int, **values: Tensor) -> None:
         """Record the means of these at every 100th gradient step. Each `td_loss` counts as one."""
         self.summary["gradient_steps"] += "td_loss" in values
-        if "td_loss" in values and not values["td_loss"].isfinite():
+        if "td_loss" in values and not abs(values["td_loss"].item()) < np.inf:
             raise RunError(f"the loss is not finite at step {step}. Lower --learning-rate.")
         for name, value in values.items() if self.summary["gradient_steps"] % 100 == 1 else []:
             unit = self.reward_unit if name.startswith("q_") else 1
@@ -914,7 +914,7 @@ class Logbook:
         self.score()
         if args.eval_episodes:
             mean, std, best = summary["eval_return_mean"], summary["eval_return_std"], self.best
-            print(f"Greedy return: {mean:.7g} +/- {std:.5g} over {args.eval_episodes} episodes")
+            print(f"Greedy return: {mean:.7g} (std dev {std:.7g}) in {args.eval_episodes} episodes")
             summary.update(best_step=best["step"], best_return_mean=mean, best_return_std=std)
             save(folder / "best.pt", best["weights"])
             if best["step"] != step:  # Winning took some luck, so the best plays fresh episodes.
@@ -942,8 +942,8 @@ def settings(args: Args, given: set[str]) -> Args:
         name = f"{args.env_id}__{SCRIPT.stem}__{args.seed}__{datetime.now():%Y%m%d-%H%M%S-%f}"
         values["run_dir"] = args.run_dir or "runs/" + name.replace(":", "_").replace("/", "_")
         files = "config.json metrics.csv model.pt best.pt checkpoint.pt dataset.npz summary.json"
-        if any(Path(values["run_dir"], file).exists() for file in files.split()):
-            raise RunError(f"{args.run_dir} holds a run. Use --resume or another --run-dir.")
+        if any(Path(values["run_dir"], file).exists() for file in [*files.split(), *CODE]):
+            raise RunError(f"{args.run_dir} holds a run's files. Use --resume or a new --run-dir.")
     boltzmann, frozen = values.get("exploration") == "boltzmann", args.target_network_frequency == 0
     unused = ("start_e", "end_e") if boltzmann else ("start_temperature", "end_temperature")
     for name, kind in get_type_hints(Args, globals()).items():
@@ -970,8 +970,7 @@ def settings(args: Args, given: set[str]) -> Args:
 
 def run(args: Args, callback: Any = None) -> dict[str, Any]:
     """Train, as in `run(Args(seed=2))`. Returns what summary.json holds, and the `run_dir`.
-    `callback(step, score)` follows each evaluation. If it returns true, the run ends there.
-    """
+    `callback(step, score)` follows each evaluation. If it returns true, the run ends there."""
     given = {k for k, v in asdict(Args()).items() if k in args.given.split() or v != vars(args)[k]}
     args = settings(args, given := given - {"given"})
     if (done := Path(folder := str(args.resume or args.run_dir), "summary.json")).exists():
@@ -1010,4 +1009,5 @@ if __name__ == "__main__":
     try:
         run(flags)
     except (RunError, OSError, KeyboardInterrupt) as error:
-        sys.exit(f"error: {error}" if str(error) else 130)
+        advice = " If no run is under way there, delete it." if hasattr(error, "lock_file") else ""
+        sys.exit(f"error: {error}{advice}" if str(error) else 130)

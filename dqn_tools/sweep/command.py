@@ -150,8 +150,9 @@ def lock_out_copies(jobs: list[Job]) -> AcquireReturnProxy:
     name = f"sweep-{digest(sorted(job.folder.name for job in jobs))}.lock"
     try:
         return FileLock(jobs[0].log.with_name(name), timeout=0).acquire()
-    except Timeout:
-        raise ToolError(f"another sweep is running these runs in {jobs[0].out}.") from None
+    except Timeout as error:
+        advice = f"If none is, delete {error.lock_file}."
+        raise ToolError(f"another sweep is running these runs in {jobs[0].out}. {advice}") from None
 
 
 def report(ended: Generator[tuple[Job, str | None], None, None], total: int) -> int:

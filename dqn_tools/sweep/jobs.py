@@ -68,8 +68,8 @@ class Job:
                     return f"the script ended without finishing the run (see {self.log})"
                 self.check_folder()  # A file may have been saved just as the run began.
                 self.record_inputs()
-        except Timeout:
-            return "another sweep is running it"
+        except Timeout as error:
+            return f"another sweep is running it. If none is, delete {error.lock_file}"
         except (ToolError, OSError) as error:
             return str(error)
         return None

@@ -186,6 +186,65 @@ def test_on_a_gpu_the_cores_are_left_to_the_emulators(atari, monkeypatch, device
     assert asked == threads
 
 
+def test_each_call_of_compiled_code_is_marked(atari, train, monkeypatch):
+    calls = []
+    monkeypatch.setattr(torch.compiler, "cudagraph_mark_step_begin", lambda: calls.append("mark"))
+
+    def noting(function, args):
+        def call(*inputs):
+            calls.append("call")
+            return function(*inputs)
+
+        call.device = torch.device("cpu")
+        return call
+
+    monkeypatch.setattr(atari, "compiled", noting)
+    train("cpu")
+    assert calls == ["mark", "call"] * (28 + 5)  # The rounds of acting, and the gradient steps.
+
+
+@pytest.mark.parametrize(("device", "channels_last"), [("mps", False), ("cpu", True)])
+def test_weights_stay_contiguous_on_mps(atari, device, channels_last):
+    layer = torch.nn.Conv2d(4, 8, 3)
+    atari.speed_up(layer, atari.Args(device=device))
+    assert layer.weight.is_contiguous() != channels_last
+
+
+def test_a_resumed_run_does_not_repeat_a_gpus_first_noise(atari, cli, monkeypatch):
+    toy_atari.install(monkeypatch, atari, GAME)
+    interrupt(atari, cli, monkeypatch, 120, checkpoint_frequency=100)
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
+    assert cli(atari, "--resume", "my run")[0] == 0
+    assert seeds[-1] == 100
+
+
+def after_adam(atari, device, compile):
+    """What the actor says before and after each of five real steps of fused Adam."""
+    torch.manual_seed(0)
+    args = atari.Args(**TINY_ATARI | dict(device=device, compile=compile) | without_noise(atari))
+    network = atari.QNetwork(2, args).to(device)
+    atari.speed_up(network, args)
+    optimizer = torch.optim.Adam(network.parameters(), 0.01, eps=0.01, fused=True)
+    actor, shape = atari.compiled(network, args), (2, 4, args.frame_size, args.frame_size)
+    obs = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    said = [atari.action_values(actor, obs)]
+    for step in range(1, 6):
+        loss = (network(torch.as_tensor(obs, device=device)) - 1).square().mean()
+        atari.gradient_step(optimizer, loss, args, step)
+        said.append(atari.action_values(actor, obs))
+    return np.array(said)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("compile", [False, True])
+def test_the_actor_on_a_gpu_follows_fused_adams_steps(atari, compile):
+    torch.compiler.reset()
+    on_gpu, on_cpu = after_adam(atari, "cuda", compile), after_adam(atari, "cpu", False)
+    assert (np.diff(on_cpu, axis=0) > 0.01).all()  # So stale weights would show.
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.004, rtol=0.01)
+
+
 @pytest.mark.cuda
 def test_compiled_noisy_layers_draw_fresh_noise_on_each_replay():
     torch.compiler.reset()

@@ -148,3 +148,10 @@ def test_a_syntax_error_in_the_users_module_keeps_its_traceback(script, cli):
     Path("broken_task.py").write_text("def")
     with pytest.raises(SyntaxError):
         cli(script, "--env-id", "broken_task:Task-v0")
+
+
+def test_a_file_of_the_users_own_is_not_overwritten_by_the_copy_of_the_script(any_script, refusal):
+    Path("mine").mkdir()
+    Path("mine/source.py").write_text("my work")
+    assert "holds a run's files" in refusal(any_script, run_dir="mine")
+    assert Path("mine/source.py").read_text() == "my work"

@@ -52,7 +52,7 @@ def test_c51s_support_covers_a_return_seen_once_between_two_logged_steps(prize):
 
 @pytest.mark.parametrize("mask", ["info", "method", "dict"])
 def test_a_mask_is_refused_with_the_recipes_command(script, refusal, mask):
-    command = f"python -m dqn_tools new masked.py --from {script.__name__} --with action-masks"
+    command = f"python -m dqn_tools new masked.py --from {script.__file__} --with action-masks"
     assert refusal(script, **own("Corridor", mask=mask)).endswith(command)
     folder = tiny_run(script, **own("Corridor", mask=mask), ignore_mask=True)
     assert load(folder, "summary.json")["eval_return_mean"] == 10

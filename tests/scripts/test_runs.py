@@ -83,7 +83,7 @@ def test_a_folder_has_one_trainer(any_script, cli, monkeypatch):
     before, refusals = contents("my run"), []
     with FileLock("my run/.lock"):
         status, _, err = cli(any_script, "--resume", "my run")
-        assert status == 1 and ".lock" in err and "\n" not in err
+        assert status == 1 and ".lock" in err and "delete it" in err and "\n" not in err
         assert cli(any_script, *tiny_flags(any_script, run_dir="my run"))[0] == 1
     assert contents("my run") | {".lock": b""} == before | {".lock": b""}
     args = any_script.Args(**tiny(any_script) | dict(run_dir="run", total_timesteps=10))
@@ -131,7 +131,7 @@ def test_after_a_full_disk_in_training_on_the_printed_command_goes_on(
 
 
 @pytest.mark.parametrize(
-    "left", [["source.py"], ["source.py", "config.tmp"], ["config.json"]], ids=str
+    "left", [["config.tmp"], ["config.json"], ["config.json", "source.py"]], ids=str
 )
 def test_a_kill_among_the_first_files_does_not_spoil_the_folder(any_script, cli, left):
     flags = tiny_flags(any_script, total_timesteps=30, eval_episodes=0)

@@ -131,7 +131,7 @@ def test_a_job_can_be_stopped_and_is_never_run_twice_at_once():
     stop.set()
     assert "exit status" in job(stop) and not job.finished
     with FileLock(job.log.with_suffix(".lock")):
-        assert job() == "another sweep is running it"
+        assert job().startswith("another sweep is running it. If none is, delete ")
 
 
 @pytest.mark.parametrize(
