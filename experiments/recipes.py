@@ -1,106 +1,81 @@
-"""Does each recipe beat its parent? Short runs, on one task each. MinAtar must be installed."""
-
-import shlex
-import shutil
-from pathlib import Path
+"""Does each recipe beat its parent, on a task that needs it? Needs PettingZoo and POPGym."""
 
 import numpy as np
 import tyro
 
+from dqn_tools.agent.loading import load_agent
 from dqn_tools.analysis.verdict import judge
-from dqn_tools.common import writing
-from dqn_tools.recipes import build, read_recipe
+from dqn_tools.recipes import build
+from dqn_tools.runs import Run
 from experiments.shared.records import RESULTS, Row, print_table
-from experiments.shared.trials import Commands, Trials, column, listed, run_trials, train
+from experiments.shared.trials import Commands, Trials, column, listed, minutes, run_trials, written
+from experiments.tasks.tictactoe import seats_that_can_lose
 
-DEFAULTS = Trials(RESULTS / "recipes.csv", flags="--eval-episodes 30 --eval-frequency 0")
-SEEDS = range(101, 105)
-BREAKOUT = """--env-kwargs '{"game": "breakout", "use_minimal_action_set": true}'"""
-TASKS = {
-    "Taxi": "--env-id Taxi-v4 --total-timesteps 40000",
-    "Breakout": (
-        f"--env-id minatar.gym:BaseEnv {BREAKOUT} --total-timesteps 20000"
-        " --batch-size 32 --train-frequency 4 --learning-rate 0.001"
-    ),
-    "CartPole": "--total-timesteps 20000",
-    "Buttons": (
-        "--env-id experiments.tasks:many_buttons --max-episode-steps 500 --total-timesteps 20000"
-    ),
-    "Maze": "--env-id MazeEasy-v0 --total-timesteps 3000 --target-network-frequency 40",
+DEFAULTS = Trials(RESULTS / "recipes.csv", flags="--eval-frequency 0")
+SEEDS, FEW = range(101, 106), "--eval-episodes 30"
+REPEAT = f"--env-id popgym:popgym-RepeatPreviousEasy-v0 {FEW}"
+TASKS = {  # Each one's recipe, and its flags.
+    "Taxi": ("action-masks", f"--env-id Taxi-v4 --total-timesteps 40000 {FEW}"),
+    "Hidden speeds": ("history", f"--env-id experiments.tasks:HiddenSpeeds-v0 {FEW}"),
+    "Repeat previous": ("history", REPEAT),
+    "Repeat previous, gamma 0.8": ("history", f"{REPEAT} --gamma 0.8"),
+    "Bit flipping": ("hindsight", "--env-id experiments.tasks:BitFlip --eval-episodes 100"),
+    "CartPole": ("vector-envs", FEW),
 }
-RANDOM_PLAY = (  # Each seed's dataset for the maze.
-    "cql_rnd.py --env-id MazeEasy-v0 --bonus none --total-timesteps 10000 --learning-starts 10000"
-)
-TASK_OF = {
-    "action-masks": "Taxi",
-    "convolutions": "Breakout",
-    "dueling": "Buttons",
-    "munchausen": "CartPole",
-    "quantiles": "CartPole",
-    "iql": "Maze",
-    "action-input": "CartPole",
-    "staged-epsilon": "CartPole",
+GAMES = {
+    "Tic-tac-toe": "--eval-episodes 500",
+    "Connect Four": "--env-id pettingzoo.classic.connect_four_v3:env --eval-episodes 500",
 }
-LONGER = "action-masks-longer"  # With the scripts' default length, and no parent to compare with.
+# dqn.py cannot open a game. The nearest to it learns with the random opponent as part of its task.
+BOTH_SIDES = "    game.opponent = None"
 
 
-def parent_of(recipe: str) -> tuple[str, str]:
-    """The script that a recipe is compared with, and the name of that script's runs."""
-    script = read_recipe(recipe).scripts[0]
-    return script, f"{script}-{TASK_OF[recipe]}"
+def measure(run: Run) -> Row:
+    if "tictactoe" not in run.args["env_id"]:
+        return {}
+    return {"losing_seats": seats_that_can_lose(load_agent(run.folder, str(run.source)).network)}
 
 
-def table_row(recipe: str, before: list[Row], after: list[Row]) -> list[str]:
+def commands_of(settings: Trials) -> Commands:
+    """Write each script that is needed, and give every run's command."""
+    commands = {}
+    for task, (recipe, flags) in TASKS.items():
+        unmasked = " --ignore-mask" * (recipe == "action-masks")  # Or the parent refuses the task.
+        commands[f"{task}, parent"] = f"dqn.py {flags}{unmasked}"
+        commands[task] = f"{written(build('dqn', [recipe]), recipe, settings)} {flags}"
+    source = build("dqn", ["self-play"])
+    both_sides = written(source, "self-play", settings)
+    commands |= {game: f"{both_sides} {flags}" for game, flags in GAMES.items()}
+    one_side = written(source.replace(BOTH_SIDES, f"    # {BOTH_SIDES}"), "one-side", settings)
+    commands["Tic-tac-toe, one side"] = f"{one_side} {GAMES['Tic-tac-toe']}"
+    return {name: (command, SEEDS) for name, command in commands.items()}
+
+
+def compared(before: list[Row], after: list[Row]) -> list[str]:
     """The scores, and what `python -m dqn_tools compare` makes of them."""
     found = judge([(np.array(column(before, "score")), np.array(column(after, "score")))])
-    interval = "" if found.low is None else f" ({found.low:z.1f} to {found.high:z.1f})"
-    cells = [f"`{recipe}`", TASK_OF[recipe], f"`{parent_of(recipe)[0]}.py`"]
-    return [
-        *cells,
-        listed(before),
-        listed(after),
-        f"{found.difference:+z.1f}{interval}",
-        found.verdict,
-    ]
-
-
-def write_datasets(folder: Path, settings: Trials) -> None:
-    first = SEEDS.start if settings.first_seed is None else settings.first_seed
-    seeds = range(first, first + (len(SEEDS) if settings.seeds is None else settings.seeds))
-    wanted = [("random-play", RANDOM_PLAY, seed) for seed in seeds]
-    for _, _, run, _ in train(wanted, settings.runs, settings.workers):
-        shutil.copy(run.folder / "dataset.npz", folder / f"maze-{run.args['seed']}.npz")
+    digits = 2 if max(map(abs, column(before + after, "score"))) <= 1 else 1
+    gap = f"{found.difference:+z.{digits}f}"
+    gap += "" if found.low is None else f" ({found.low:z.{digits}f} to {found.high:z.{digits}f})"
+    return [listed(before, digits=digits), listed(after, digits=digits), gap, found.verdict]
 
 
 def main(settings: Trials) -> None:
-    folder = settings.runs / "recipes"
-    commands: Commands = {}
-    for recipe, task in TASK_OF.items():
-        (script, name), file = parent_of(recipe), folder / f"{recipe.replace('-', '_')}.py"
-        data = ["--dataset", str(folder / "maze-{seed}.npz")] if task == "Maze" else []
-        flags = f"{TASKS[task]} {shlex.join(data)}"
-        unmasked = " --ignore-mask" if task == "Taxi" else ""  # Or the parent refuses the task.
-        commands[name] = f"{script}.py {flags}{unmasked}", SEEDS
-        commands[recipe] = f"{shlex.quote(str(file))} {flags}", SEEDS
-        if settings.seeds != 0:
-            with writing(file) as path:
-                path.write_text(build(script, [recipe]), encoding="utf-8")
-    commands[LONGER] = f"{commands['action-masks'][0]} --total-timesteps 80000", SEEDS[:1]
-    if any(
-        "--dataset" in commands[name][0] for name in commands.keys() & (settings.only or commands)
-    ):
-        write_datasets(folder, settings)
-    rows = run_trials(commands, settings)
+    rows = run_trials(commands_of(settings), settings, measure)
     table = [
-        table_row(recipe, rows[parent_of(recipe)[1]], rows[recipe])
-        for recipe in TASK_OF
-        if {recipe, parent_of(recipe)[1]} <= rows.keys()
+        [f"`{recipe}`", task, *compared(rows[f"{task}, parent"], rows[task])]
+        for task, (recipe, _) in TASKS.items()
+        if {task, f"{task}, parent"} <= rows.keys()
     ]
-    header = ["Recipe", "Task", "Parent", "Parent's scores", "Recipe's scores"]
+    header = ["Recipe", "Task", "Scores of `dqn.py`", "Scores with the recipe"]
     print_table([*header, "Difference (95% interval)", "Verdict"], table)
-    if LONGER in rows:
-        scores = ", ".join(f"{float(r['score']):.1f} (seed {r['seed']})" for r in rows[LONGER])
-        print(f"\nWith the default 80,000 steps, `action-masks` scores {scores} on Taxi.")
+    table = []
+    for name in filter(rows.get, ["Tic-tac-toe", "Tic-tac-toe, one side", "Connect Four"]):
+        seats = [row.get("losing_seats") for row in rows[name]]
+        unbeaten = f"{seats.count('0')} of {len(seats)}" if all(seats) else ""
+        table.append([name, listed(rows[name], digits=2), unbeaten, minutes(rows[name])])
+    print()
+    print_table(["`self-play` on", "Results against random", "Unbeatable", "Minutes"], table)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from pathlib import Path
 from dqn_tools import ToolError
 from dqn_tools.recipes.hunks import Hunk, apply, lines_of, read_hunks, span
 from dqn_tools.source.definitions import split
+from dqn_tools.source.identity import read_source
 from dqn_tools.source.scripts import NAMES, ROOT
 
 # They are applied in this order, whatever order they are asked for in.
@@ -25,7 +26,12 @@ RECIPES = [
     "action-input",
     "dueling",
     "staged-epsilon",
+    "history",
+    "hindsight",
+    "vector-envs",
     "action-masks",
+    "self-play",
+    "shifts",
 ]
 
 
@@ -35,6 +41,7 @@ class Recipe:
     about: str  # The idea and its paper, for the script's docstring and the docs.
     scripts: list[str]  # The docs show it applied to the first.
     hunks: list[Hunk]
+    needs: list[str] = field(default_factory=list)  # Recipes that come with it.
     not_for: dict[str, str] = field(default_factory=dict)  # Scripts, with spaces between -> why.
     not_with: dict[str, str] = field(default_factory=dict)  # Another recipe -> why.
 
@@ -89,17 +96,31 @@ def introduction(script: str, names: list[str]) -> str:
     return "".join(f"{part.strip()}\n\n" for part in parts)
 
 
-def build(script: str, names: Iterable[str] = ()) -> str:
-    """The text of one of the course's scripts with these recipes. It needs no other file."""
-    check_choice(script, names := list(names))
-    names = [name for name in RECIPES if name in names]
+def ancestry(source: str) -> tuple[str, list[str]]:
+    """The course's script that a user's names or is most like, and the recipes that it names."""
+    lines = set(source.splitlines())
+    texts = {name: (ROOT / f"{name}.py").read_text(encoding="utf-8") for name in NAMES}
+    said = [name for name in NAMES if f"A copy of {name}.py" in source] or NAMES
+    parent = min(said, key=lambda name: len(lines ^ set(texts[name].splitlines())))
+    return parent, [name for name in RECIPES if f"{name}: {read_recipe(name).summary}." in source]
+
+
+def build(script: str | Path, names: Iterable[str] = ()) -> str:
+    """The text of a script, the course's or a user's, with these recipes. It stands alone."""
+    path, had = script if isinstance(script, Path) else ROOT / f"{script}.py", list[str]()
+    if isinstance(script, Path):
+        script, had = ancestry(read_source(path))
+    check_choice(script, [*had, *(names := list(names))])
+    names += [other for name in names for other in read_recipe(name).needs]
+    names = [name for name in RECIPES if name in names and name not in had]
     try:
-        lesson, below_banner = split((ROOT / f"{script}.py").read_text(encoding="utf-8"))
+        lesson, below_banner = split(read_source(path))
         for hunk in (hunk for name in names for hunk in read_recipe(name).hunks):
-            if hunk.is_for({script, *names}):
+            if hunk.is_for({script, *had, *names}):
                 lesson = apply(lesson, hunk)
         lesson = with_helpers(lesson)
     except (SyntaxError, ValueError) as error:
-        problem = f"{ROOT / script}.py has been edited, and no longer fits: {error}"
-        raise ToolError(f"{problem}. Put it back as it was, and edit a copy.") from None
-    return lesson.replace('\n"""', '\n"""' + introduction(script, names), 1) + below_banner
+        problem = f"{path} has been edited, and no longer fits: {error}"
+        advice = f"Start again from the course's own {script}.py, and repeat your edits."
+        raise ToolError(f"{problem}. {advice}") from None
+    return lesson.replace('\n"""', '\n"""' + introduction(path.stem, names), 1) + below_banner

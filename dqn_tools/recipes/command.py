@@ -18,7 +18,7 @@ LIBRARIES |= {"dqn_tools", "rl_helpers", *sys.stdlib_module_names}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="the .py file to write; it must not exist")
     parser.add_argument(
-        "--from", dest="script", required=True, help=f"the script to copy: {', '.join(NAMES)}"
+        "--from", dest="script", required=True, help=f"your own .py file, or {', '.join(NAMES)}"
     )
     parser.add_argument(
         "--with",
@@ -34,14 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "\n".join(["recipes:", *rows])
 
 
-def course_name(text: str) -> str:
-    """`dqn` for dqn.py too, unless that names a file with other text than the course's."""
+def starting_point(text: str) -> str | Path:
+    """The name of one of the course's scripts, or the path of a user's own."""
     path = Path(text)
-    if path.suffix != ".py" or path.stem not in NAMES:
-        return text
-    if path.is_file() and path.read_bytes() != (ROOT / path.name).read_bytes():
-        raise ToolError(f"{text} is not the course's own. For that one, give --from {path.stem}.")
-    return path.stem
+    if path.suffix == ".py" and path.is_file():
+        same = [name for name in NAMES if path.read_bytes() == (ROOT / f"{name}.py").read_bytes()]
+        return same[0] if same else path
+    return path.stem if path.suffix == ".py" and path.stem in NAMES else text
 
 
 def main(options: argparse.Namespace) -> int:
@@ -52,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
         raise ToolError(f"{path.name} would hide Python's module {path.stem}. Choose another name.")
     if os.path.lexists(path):
         raise ToolError(f"{path} exists already, and is left as it is. Choose another name.")
-    text = build(course_name(options.script), options.recipes)
+    text = build(starting_point(options.script), options.recipes)
     with writing(path) as partial:
         partial.write_bytes(text.encode())
     print(f"Wrote {path}. To see its flags: {quoted('python', str(path), '--help')}")

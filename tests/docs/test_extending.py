@@ -110,6 +110,6 @@ def test_the_notebook_cell_draws_two_curves(follow):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_is_listed_and_has_been_compared_with_its_parent(name):
+def test_every_recipe_is_listed_and_is_measured_or_said_not_to_be(name):
     assert f"(recipes/{name}.md)" in PAGE
-    assert re.search(rf"^\| `{name}` .* (better|worse|unclear) \|$", PAGE, re.MULTILINE)
+    assert f"`{name}`" in PAGE.partition("### Do they help?")[2].partition("\n## ")[0]

@@ -86,10 +86,16 @@ def choices(script):
     """No recipe, each alone, each pair, and as many as will go together."""
     names = [name for name in RECIPES if script in read_recipe(name).scripts]
     found = [choice for count in (0, 1, 2) for choice in itertools.combinations(names, count)]
-    found += [tuple(n for n in names if n != left_out) for left_out in ("dueling", "action-input")]
-    return [
-        choice for choice in dict.fromkeys(found) if not {"dueling", "action-input"} <= {*choice}
-    ]
+    for order in (names, names[::-1]):
+        most = ()
+        for name in order:
+            most += (name,) * combine([*most, name])
+        found.append(most)
+    return list(filter(combine, found))
+
+
+def combine(names):
+    return not any(read_recipe(name).not_with.keys() & {*names} for name in names)
 
 
 def test_every_combination_builds_keeps_the_part_below_the_banner_and_passes_ruff():
@@ -135,7 +141,7 @@ def test_the_docstring_says_what_the_script_is(tool):
         ("idea --from dqn", "must end in .py"),
         ("random.py --from dqn", "would hide"),
         ("idea.py --from ppo", "must be one of dqn, double_dqn"),
-        ("idea.py --from c51.py", "not the course's own"),
+        ("idea.py --from c51.py", "no longer fits"),
         ("idea.py --from dqn --with duelling", "There are: action-input"),
         ("idea.py --from dqn --with ../hunks", "there is no recipe"),
         ("idea.py --from dqn --with quantiles", "Use --from c51"),
@@ -149,6 +155,17 @@ def test_a_refusal_gives_its_reason_and_changes_nothing(tool, words, message):
     status, _, err = tool("new", *words.split())
     assert status == 1 and message in err
     assert [path.read_text() for path in Path().iterdir()] == ["mine", "mine"]
+
+
+def test_recipes_are_added_to_a_users_own_script_with_its_edits(tool):
+    source = build("c51", ["quantiles"]).replace("gamma: float = 0.99", "gamma: float = 0.5")
+    Path("mine.py").write_text(source, encoding="utf-8")
+    assert (
+        tool("new", "both.py", "--from", "mine.py", "--with", "action-masks", "quantiles")[0] == 0
+    )
+    expected = build("c51", ["quantiles", "action-masks"]).replace("float = 0.99", "float = 0.5")
+    ours, theirs = (ast.parse(text).body[1:] for text in (Path("both.py").read_bytes(), expected))
+    assert [*map(ast.dump, ours)] == [*map(ast.dump, theirs)]
 
 
 def test_recipes_outlast_new_comments_and_name_the_code_that_they_miss(tool, monkeypatch):
