@@ -10,6 +10,7 @@ from dqn_tools import ToolError
 COMMANDS = {  # Name -> (its module in dqn_tools, what it does).
     "watch": ("agent.watch", "evaluate a saved agent, and record it or show it in a window"),
     "evaluate": ("agent.evaluate", "score a saved agent on fresh episodes, with an interval"),
+    "play": ("agent.play", "play a game against an agent of the self-play recipe"),
     "export": ("agent.export", "write a saved agent's Q-network as an ONNX file"),
     "plot": ("analysis.plot", "draw learning curves over seeds, and print the final scores"),
     "compare": ("analysis.compare", "say whether one group of runs is better than another"),

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import warnings
+from contextlib import redirect_stderr
 from importlib.util import find_spec
 from itertools import islice, pairwise
 from pathlib import Path
@@ -20,7 +21,8 @@ from dqn_tools.common import check_output, writing
 from dqn_tools.source.scripts import messages_of, plays_atari
 
 SAMPLES = 32  # Observations on which the file is checked.
-OPSET = 17  # The first with LayerNorm.
+OPSET = 18  # The oldest that PyTorch's exporter writes.
+SUSPECTS = "Look in QNetwork for randomness, NumPy, or an `if` that depends on the input."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,27 +54,25 @@ def notes(agent: Agent) -> dict[str, str]:
 
 def convert(agent: Agent, inputs: np.ndarray) -> bytes:
     """The network as an ONNX model that takes a batch of any size."""
-    import onnx
-
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Whatever the tracer gets wrong, `check` is there to find.
+    with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+        warnings.simplefilter("ignore")  # Whatever the exporter gets wrong, `check` will find.
         try:
-            torch.onnx.export(
+            program = torch.onnx.export(
                 agent.network,
                 (torch.as_tensor(inputs[:2]),),
-                file,  # type: ignore[arg-type]
                 input_names=["observation"],
                 output_names=["q_values"],
-                dynamic_axes={"observation": {0: "batch"}, "q_values": {0: "batch"}},
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
                 opset_version=OPSET,
-                dynamo=False,  # The newer exporter takes far longer, and needs another library.
+                dynamo=True,
+                verbose=False,
             )
         except RuntimeError as error:
-            raise ToolError(f"ONNX cannot express this network: {error!s:.300}") from None
-    model = onnx.load_from_string(file.getvalue())
-    onnx.helper.set_model_props(model, notes(agent))
-    return model.SerializeToString()
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            raise ToolError(f"ONNX cannot express this network: {cause:.200}. {SUSPECTS}") from None
+    assert program is not None
+    program.model.metadata_props.update(notes(agent))
+    return program.model_proto.SerializeToString()
 
 
 def check(model: bytes, agent: Agent, inputs: np.ndarray) -> None:
@@ -81,6 +81,8 @@ def check(model: bytes, agent: Agent, inputs: np.ndarray) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    if any(isinstance(given.shape[0], int) for given in session.get_inputs()):
+        raise ToolError(f"the ONNX model takes only one size of batch. {SUSPECTS}")
     for batch in (inputs, inputs[-1:]):
         with torch.no_grad():
             expected = agent.network(torch.as_tensor(batch)).numpy()
@@ -91,14 +93,13 @@ def check(model: bytes, agent: Agent, inputs: np.ndarray) -> None:
             slack += 1e-6 * float(agent.network.atoms.abs().max())
         if found.shape != expected.shape or not np.allclose(found, expected, 1e-3, slack):
             raise ToolError(
-                "the ONNX model's Q-values are not the network's, so nothing was written. "
-                "Look in QNetwork for randomness, NumPy, or an `if` that depends on the input."
+                f"ONNX gives other Q-values than the network, so nothing was written. {SUSPECTS}"
             )
 
 
 def main(options: argparse.Namespace) -> int:
     check_output(options.out, ".onnx")
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
+    if not (find_spec("onnxscript") and find_spec("onnxruntime")):
         raise ToolError(
             "export needs the onnx extra. In the course's folder: pip install '.[onnx]'"
         )

@@ -40,6 +40,11 @@ class StandIn(gym.Env):
         return self.showing[0], 0.0, False, False, self.showing[1]
 
 
+def layers_of(env: gym.Env) -> list[Any]:
+    """An environment's wrappers, outermost first, and then what they wrap."""
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
 def task_depth(layers: list[Any]) -> int:
     """Which of these, outermost first, gym.make returned. A task may have wrappers of its own."""
     checks = [isinstance(layer, OrderEnforcing | PassiveEnvChecker) for layer in layers]
@@ -57,9 +62,7 @@ def around_stand_in(agent: Agent) -> Any:
 
     So observations and actions are converted by the code that did it in training, however edited.
     """
-    layers = [agent.script.make_env(agent.args)]
-    while isinstance(layers[-1], gym.Wrapper):
-        layers.append(layers[-1].env)
+    layers = layers_of(agent.script.make_env(agent.args))
     with layers[depth := task_depth(layers)] as task:
         stand_in = StandIn(task)
     if depth == 0:

@@ -14,6 +14,7 @@ from dqn_tools.agent.drawing import FORBIDDEN, draw
 from dqn_tools.agent.episodes import Moment, play
 from dqn_tools.agent.evaluate import MOST_EPISODES, fresh_episodes, report
 from dqn_tools.agent.loading import add_agent_arguments, agent_from
+from dqn_tools.agent.rules import seed_effect
 from dqn_tools.common import check_output, number, writing
 from dqn_tools.shell import tool_command
 from dqn_tools.source.scripts import messages_of
@@ -89,7 +90,7 @@ def main(options: argparse.Namespace) -> int:
                 print("These are the run's own evaluation episodes. For fresh ones, give --seed.")
             else:  # best.pt was chosen on the run's own episodes, which would flatter it.
                 results = fresh_episodes(agent, episodes, options.seed or 0)
-            print(report(agent, results), flush=True)
+            print(report(agent, results, seed_effect(agent) != "before"), flush=True)
         last, moments = options.max_frames * options.every, play(agent, options.seed or 0)
         frames = frames_of(itertools.islice(moments, 0, last, options.every))
         if options.live:

@@ -70,7 +70,7 @@ class Evidence:
         self.predicted = self.last("eval/predicted_q")  # In a first state, and what then came.
         self.earned = self.last("eval/discounted_return")
         self.updates: int | None = (run.summary or {}).get("gradient_steps")
-        self.atari = "num_envs" in self.args
+        self.atari = "frame_size" in self.args
         self.clips_rewards = self.atari and self.args.get("clip_rewards", True)
         self.returns, self.lengths = self.training[:, 1], self.curve("charts/episodic_length")[:, 1]
         if self.args.get("dataset"):

@@ -98,6 +98,24 @@ def next_commands(exam: Examination) -> list[str]:
     return [new, prefix + command(script.stem, *flags)]
 
 
+def game_commands(adapter: Adapter, options: argparse.Namespace) -> list[str]:
+    """For a PettingZoo environment, which is not played here."""
+    game: Any = adapter.env
+    if len(game.possible_agents) != 2 or not hasattr(game, "last"):
+        raise ToolError(
+            f"{options.env_id} is a PettingZoo environment. The self-play recipe takes only those "
+            "for two players who take turns (the AEC interface, from the function `env`)."
+        )
+    print(f"{options.env_id} is a PettingZoo game for two players.")
+    show("Players", "The self-play recipe learns both sides, if the game is zero-sum.")
+    task = {"env_id": options.env_id} | (
+        {"env_kwargs": options.env_kwargs} if adapter.kwargs else {}
+    )
+    script = free_name(Path("my_dqn.py"))
+    new = tool_command("new", script, "--from", "dqn", "--with", "self-play")
+    return [new, command(script.stem, *as_flags(task))]
+
+
 def open_or_explain(options: argparse.Namespace) -> Adapter:
     seed_globals(0)
     try:
@@ -119,6 +137,9 @@ def main(options: argparse.Namespace) -> int:
         adapter = open_or_explain(options)
         close = getattr(adapter.env, "close", lambda: None)
         try:
+            if hasattr(adapter.env, "possible_agents"):
+                print("\nRun:", *game_commands(adapter, options), sep="\n  ")
+                return 0
             exam = Examination(adapter, options)
             print(f"{options.env_id}, after {len(exam.seen.rewards):,} random steps:")
             for label, text in exam.report().items():

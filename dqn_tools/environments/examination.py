@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium as gym
 
 from dqn_tools import ToolError
-from dqn_tools.environments import findings, known_tasks, observations
+from dqn_tools.environments import assumptions, findings, known_tasks, observations
 from dqn_tools.environments.action_lists import fit_actions
 from dqn_tools.environments.adapter import Adapter
 from dqn_tools.environments.masks import fit_mask
 from dqn_tools.environments.old_gym import fit_interface
-from dqn_tools.environments.random_play import Play, play
+from dqn_tools.environments.random_play import Play, parts_of, play
 from dqn_tools.source.defaults import defaults_of
 from dqn_tools.source.identity import read_source
 from dqn_tools.source.scripts import script_path
@@ -31,6 +31,10 @@ class Examination:
         self.recipes: list[str] = []
         self.mask: str | None = None
         self.seen = self.play() if self.atari_id else self.fit_and_play()
+        self.hidden = None
+        if not (self.atari_id or {"convolutions", "hindsight"} & {*self.recipes}):
+            self.hidden = assumptions.hidden_state(self.seen)
+            self.recipes += ["history"] * bool(self.hidden)
 
     def play(self) -> Play:
         options = self.options
@@ -46,12 +50,14 @@ class Examination:
         self.mask = fit_mask(adapter, self.spaces[1])
         if self.mask:
             self.recipes.append("action-masks")
+        goals = {"achieved_goal", "desired_goal"} <= {*parts_of(adapter.env.observation_space)}
+        self.recipes += ["hindsight"] * (goals and adapter.env.has_wrapper_attr("compute_reward"))
         observations.fit_size(adapter)
         if (seen := self.play()).refused:
             observations.fit_declaration(adapter, seen)
             if (seen := self.play()).refused:
                 raise ToolError(f"{seen.breach} Mend the environment or its space.")
-        if observations.fit_image(adapter):
+        if "hindsight" not in self.recipes and observations.fit_image(adapter):
             self.recipes.append("convolutions")
             seen = self.play()
         return self.play() if observations.fit_precision(adapter, seen) else seen
@@ -90,6 +96,14 @@ class Examination:
             "Speed": findings.speed(seen, run["total_timesteps"]),
             "Mask": findings.mask(seen, self.mask, gym.spaces.flatdim(env.action_space)),
         }
+        if "hindsight" in self.recipes:
+            lines["Goals"] = "It sets goals, so the hindsight recipe can learn from its failures."
+        if self.hidden:
+            lines["State"] = f"HIDDEN. {self.hidden}"
+        if players := assumptions.two_players(seen):
+            lines["Players"] = f"TWO. {players} {assumptions.PETTINGZOO}"
+        if fine := assumptions.drowning_fine(seen):
+            lines["Fine"] = fine
         if self.atari_id:
             lines["Clipping"] = findings.clipping(seen)
         if "buffer_size" in flags:

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from dqn_tools import ToolError
 from dqn_tools.environments.masks import allowed_actions
 
 KEPT = 10_000_000  # Observed numbers.
+TURN = re.compile(r"(?i)player|(^|_)(turn|mark|mover)($|_)|to_(play|move)|current_agent")
 
 
 @dataclass
@@ -26,6 +28,9 @@ class Play:
     refused: list[Any] = field(default_factory=list)
     breach: str | None = None  # The first observation that was not as declared, in words.
     rewards: list[float] = field(default_factory=list)
+    actions: list[int] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)  # For each step, the vector that it acted on.
+    turns: dict[str, list[str]] = field(default_factory=dict)  # What may say whose turn it is.
     endings: int = 0  # Episodes that terminated.
     allowed: list[int] = field(default_factory=list)  # With a mask: how many, at each step.
     returns: list[float] = field(default_factory=list)  # Of those that ended or were cut off.
@@ -53,6 +58,13 @@ class Play:
         elif len(self.vectors) * len(vector) < KEPT:
             self.observations.append(copy.deepcopy(obs))
             self.vectors.append(vector)
+
+    def note_turn(self, named: dict) -> None:
+        if not self.rewards:
+            self.turns = {name: [] for name in named if TURN.search(str(name))}
+        for name, values in self.turns.items():
+            value = named.get(name)
+            values.append(str(value) if getattr(value, "size", 1) == 1 else "")
 
 
 def parts_of(space: gym.Space) -> dict[Any, gym.Space]:
@@ -104,11 +116,18 @@ def play(
     seed: int = 0,
     limit: int | None = None,
     with_globals: bool = True,
+    episodes: float = np.inf,
+    always: int | None = None,
 ) -> Play:
-    """Play for so many steps, or until the time is up. Never takes a forbidden action."""
+    """Play for so many steps or episodes, or until the time is up.
+
+    It takes the action `always`, if there is one, but never a forbidden action.
+    """
     seen, rng, began = Play(), np.random.default_rng(seed), time.perf_counter()
     actions, length = env.unwrapped.action_space, 0
     while len(seen.rewards) < steps and (not seen.rewards or time.perf_counter() - began < seconds):
+        if len(seen.returns) >= episodes:
+            break
         if length == 0:
             episode = int(rng.integers(2**31))
             if with_globals:
@@ -127,7 +146,11 @@ def play(
             seen.allowed.append(len(allowed))
         else:
             allowed = env.action_space.start + np.arange(env.action_space.n)
-        action, before = int(rng.choice(allowed)), time.perf_counter()
+        action = always if always is not None and always in allowed else int(rng.choice(allowed))
+        seen.actions.append(action)
+        seen.rows.append(len(seen.rewards) + len(seen.returns))
+        seen.note_turn(vars(env.unwrapped) | info | (obs if isinstance(obs, dict) else {}))
+        before = time.perf_counter()
         obs, reward, terminated, truncated, info = env.step(action)
         seen.seconds += time.perf_counter() - before
         seen.rewards.append(as_number(reward))

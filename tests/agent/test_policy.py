@@ -257,7 +257,8 @@ def test_evaluate_gives_students_interval_on_episodes_that_the_run_never_saw(too
         out = tool("evaluate", folder, "--episodes", 10, "--seed", seed, "--json", "e.json")[1]
         seeds.append(set(resets))
         results.append(json.loads(Path("e.json").read_bytes()))
-    assert len(set.union(*seeds)) == len(seeds[0]) + 30
+    # Seed 1 only tries whether a seed decides an episode. No score comes from it.
+    assert len(set.union(*seeds) - {1}) == len(seeds[0]) + 30
     result = results[-1]
     expected = stats.ttest_1samp(result["returns"], 0).confidence_interval()
     assert (result["low"], result["high"]) == pytest.approx(expected) and result["episodes"] == 10

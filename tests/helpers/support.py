@@ -133,7 +133,7 @@ def make_batch(script, **columns):
     return script.Batch(
         *(
             torch.tensor(
-                columns.get(name, [plain[name]] * size),
+                columns.get(name, [plain.get(name)] * size),
                 dtype=torch.int64 if name == "action" else torch.float32,
             )
             for name in script.Batch._fields
