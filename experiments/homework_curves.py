@@ -1,50 +1,59 @@
-"""The reference curves in the handouts. The last two reuse what maze and atari_laptop recorded."""
+"""The handouts' reference curves, drawn from what homework_key, maze and atari_laptop stored."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import tyro
 
-from dqn_tools.analysis.figures import draw_curves
 from dqn_tools.teaching.homework.assignments import TEXTS
-from experiments import atari_laptop, maze
-from experiments.shared.records import RESULTS, Row, latest, print_table, read_rows
-from experiments.shared.trials import Trials, curves, listed, minutes, pack_curve, run_trials
+from experiments import atari_laptop, homework_key, maze
+from experiments.shared.charts import EVERY_SEED, draw_seeds, new_figure, save
+from experiments.shared.records import latest, read_rows
+from experiments.shared.trials import curves
 
-DEFAULTS = Trials(RESULTS / "homework.csv")
-SHORT, CAR = "--total-timesteps 20000", "--env-id MountainCar-v0 --total-timesteps 40000"
-COMMANDS = {
-    "dqn-whole": (f"dqn.py {SHORT}", range(101, 104)),
-    "dqn-no-replay": (f"dqn.py {SHORT} --buffer-size 8", range(101, 104)),
-    "dqn-frozen-target": (f"dqn.py {SHORT} --target-network-frequency 5000", range(101, 104)),
-    "dqn-double": (f"double_dqn.py {SHORT}", range(101, 104)),
-    "per-three-step": (f"dqn_per.py {CAR} --n-step 3", range(101, 104)),
-    "per-uniform": (f"dqn_per.py {CAR} --alpha 0", range(101, 104)),
-    "per-prioritized": (f"dqn_per.py {CAR}", range(101, 104)),
-    "c51-whole": (f"c51.py {SHORT}", range(101, 104)),
-    "c51-narrow": (f"c51.py {SHORT} --v-min -1 --v-max 1", range(101, 104)),
-    "c51-coarse": (f"c51.py {SHORT} --n-atoms 3", range(101, 104)),
+RETURN, Q = ("curve", "training return"), ("q_curve", "mean Q")
+# For each assignment, its panels: a title, the stored column with its axis label, and the runs.
+PANELS = {
+    "dqn": [
+        ("CartPole", RETURN, "whole"),
+        ("Acrobot", RETURN, "replay no-replay"),
+        ("CartPole", Q, "frozen-target"),
+        ("The slippery lake", Q, "single double"),
+    ],
+    "per": [
+        ("MountainCar", RETURN, "prioritized uniform three-step"),
+        ("MountainCar", Q, "prioritized uniform three-step"),
+    ],
+    "c51": [("CartPole", RETURN, "whole narrow coarse"), ("CartPole", Q, "whole narrow coarse")],
+    "cql_rnd": [("The hard maze", ("curve", "share of the cells visited"), "rnd random")],
+    "atari": [("Pong", ("curve", "score of a training game"), "pong pong-sticky")],
 }
+ELSEWHERE = {"cql_rnd": maze.DEFAULTS.out, "atari": atari_laptop.DEFAULTS.out}
 
 
-def draw(lines: dict[str, list[Row]], title: str, y_label: str, out: Path) -> None:
-    if drawn := {label: curves(rows) for label, rows in lines.items() if curves(rows)}:
-        draw_curves({title: drawn}, "steps", y_label, out)
+@dataclass
+class Settings:
+    """Draw each assignment's figure. Nothing is trained."""
+
+    out: Path = TEXTS
+    """The folder for the figures."""
 
 
-def main(settings: Trials, figures: Path = TEXTS) -> None:
-    results = run_trials(COMMANDS, settings, lambda run: {"curve": pack_curve(run, points=12)})
-    table = [[name, listed(rows), minutes(rows)] for name, rows in results.items()]
-    print_table(["Run", "Final scores", "Minutes"], table)
-    for assignment, task in dict(dqn="CartPole", per="MountainCar", c51="CartPole").items():
-        lines = {n.partition("-")[2]: r for n, r in results.items() if n.startswith(assignment)}
-        draw(lines, task, "training return", figures / f"{assignment}.png")
-    rows = latest(read_rows(maze.DEFAULTS.out), "name")
-    lines = {name: rows.get((name,), []) for name in ("rnd", "random")}
-    draw(lines, "The hard maze", "share of the cells visited", figures / "cql_rnd.png")
-    rows = latest(read_rows(atari_laptop.DEFAULTS.out), "name")
-    lines = {name: rows.get((name,), []) for name in ("pong", "pong-sticky")}
-    draw(lines, "Pong", "score of a training game", figures / "atari.png")
+DEFAULTS = Settings()
+
+
+def main(settings: Settings) -> None:
+    for name, panels in PANELS.items():
+        stored = latest(read_rows(ELSEWHERE.get(name, homework_key.DEFAULTS.out)), "name")
+        prefix, rows = "" if name in ELSEWHERE else f"{name}-", (len(panels) + 1) // 2
+        figure, _ = new_figure(rows, len(panels) // rows, 0.6 + 3.2 * rows)
+        for axes, (title, (column, label), runs) in zip(figure.axes, panels, strict=True):
+            for index, run in enumerate(runs.split()):
+                draw_seeds(axes, curves(stored[prefix + run,], column), index, run)
+            axes.set(title=title, xlabel="steps", ylabel=label)
+            axes.legend()
+        save(figure, settings.out / f"{name}.png", EVERY_SEED)
 
 
 if __name__ == "__main__":
-    main(tyro.cli(Trials, default=DEFAULTS))
+    main(tyro.cli(Settings))

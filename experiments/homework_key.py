@@ -16,21 +16,22 @@ import dqn_atari
 from dqn_tools.agent.loading import load_agent
 from dqn_tools.runs import Run
 from dqn_tools.teaching.homework.answer_key import MEASURED
-from experiments import atari_laptop, homework_curves, maze
+from dqn_tools.teaching.homework.assigned_runs import plan_of
+from experiments import atari_laptop, maze
 from experiments.shared.records import RESULTS, Row, latest, read_rows, record, spread
-from experiments.shared.trials import Trials, column, curves, run_trials
+from experiments.shared.trials import Trials, column, curves, pack_curve, run_trials
 from rl_helpers import project_distribution
 
 DEFAULTS = Trials(RESULTS / "homework_key.csv")
-SEEDS = range(101, 104)
+SEEDS, TEN_SEEDS = range(101, 104), range(101, 111)
 TICKET = "dqn_per.py --env-id experiments.homework_key:Ticket --total-timesteps 6000 --end-e 1"
-MAZE = "cql_rnd.py --reward-shift 1"
-COMMANDS = homework_curves.COMMANDS | {
+COMMANDS = {  # The handouts' own. The maze's are slow, and `maze` has ten seeds of them.
+    f"{name}-{run['name']}": (" ".join(run["command"]), SEEDS if name == "cql_rnd" else TEN_SEEDS)
+    for name in ("dqn", "per", "c51", "cql_rnd")
+    for run in plan_of(name)["runs"]
+} | {
     "per-no-weights": (f"{TICKET} --alpha 1 --start-beta 0 --end-beta 0", SEEDS),
     "per-weights": (f"{TICKET} --alpha 1 --start-beta 1 --end-beta 1", SEEDS),
-    "cql_rnd-rnd": (MAZE, SEEDS),
-    "cql_rnd-random": (f"{MAZE} --bonus none", SEEDS),
-    "cql_rnd-no-cql": (f"{MAZE} --cql-alpha 0", SEEDS),
 }
 BY_QUARTER = dict(
     returns="charts/episodic_return",
@@ -47,6 +48,7 @@ TITLES = dict(
     returns="Training return, by quarter",
     loss="Loss, by quarter",
     q="Q, by quarter",
+    peak="Highest Q",
     weight="Mean weight, by quarter",
     clipped="Clipped mass, by quarter",
     predicted="Predicted Q",
@@ -63,10 +65,10 @@ TITLES = dict(
 )
 # For each question: the runs, and the columns. The others are worked out below.
 ASKED = {
-    ("dqn", 1): ("whole no-replay", "score returns q"),
+    ("dqn", 1): ("replay no-replay", "score returns"),
     ("dqn", 2): ("frozen-target", "q score"),
-    ("dqn", 3): ("whole", "returns loss"),
-    ("dqn", 4): ("whole double", "predicted real score"),
+    ("dqn", 3): ("whole frozen-target", "score returns loss"),
+    ("dqn", 4): ("single double", "peak q"),
     ("per", 1): ("prioritized uniform", "score flags returns"),
     ("per", 2): ("three-step prioritized", "flags q"),
     ("per", 3): ("prioritized uniform", "weight"),
@@ -111,6 +113,8 @@ def measure(run: Run) -> Row:
     if "Maze" not in task:
         present = {name: metric for name, metric in BY_QUARTER.items() if metric in run.metrics}
         row |= {n: by_quarter(run, m, run.args["total_timesteps"]) for n, m in present.items()}
+        row["peak"] = f"{run.curve('losses/q_values')[:, 1].max():.3g}"
+        row |= dict(curve=pack_curve(run, points=16), q_curve=pack_curve(run, "losses/q_values"))
         if "MountainCar" in task:
             row["flags"] = str((run.curve("charts/episodic_return")[:, 1] > -200).sum())
         return row

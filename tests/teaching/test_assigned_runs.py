@@ -37,7 +37,7 @@ def hand_in(folder, who):
             config = dict(script=run["command"][0][:-3], args=run["settings"] | dict(seed=seed))
             place = f"runs/{run['name']}-{seed}"
             files[f"{place}/config.json"] = json.dumps(config)
-            files[f"{place}/summary.json"] = '{"steps": 20000}'
+            files[f"{place}/summary.json"] = '{"steps": 80000}'
             files[f"{place}/metrics.csv"] = f"1,charts/episodic_return,{seed}\n1,charts/SPS,{who}"
             files[f"{place}/source.py"] = CODE[run["command"][0]]
     return write(folder, files)
@@ -54,29 +54,29 @@ def swap(path, old, new):
 @pytest.mark.parametrize(
     ("change", "verdict", "words"),
     [
-        (lambda: None, "12 yes yes yes", "s1: 12 of 12"),
-        (lambda: swap(FIRST / "source.py", "return 1", "return (1)  # One."), "12 yes yes yes", ""),
-        (lambda: swap(FIRST / "config.json", '"dqn"', '"notebook"'), "12 yes yes yes", ""),
-        (lambda: FIRST.rename("a/first try"), "12 yes yes yes", ""),
-        (lambda: Path("a/student.json").unlink(), "12 yes yes yes", ""),
+        (lambda: None, "18 yes yes yes", "s1: 18 of 18"),
+        (lambda: swap(FIRST / "source.py", "return 1", "return (1)  # One."), "18 yes yes yes", ""),
+        (lambda: swap(FIRST / "config.json", '"dqn"', '"notebook"'), "18 yes yes yes", ""),
+        (lambda: FIRST.rename("a/first try"), "18 yes yes yes", ""),
+        (lambda: Path("a/student.json").unlink(), "18 yes yes yes", ""),
         (
             lambda: swap(shutil.copytree(FIRST, Path("a/b")) / "config.json", "0.99", "0.5"),
-            "12 yes yes yes",
+            "18 yes yes yes",
             "",
         ),
-        (lambda: swap(FIRST / "config.json", FIRST.name[6:], "1"), "11 no yes yes", FIRST.name[6:]),
-        (lambda: swap(FIRST / "config.json", "0.99", "0.5"), "11 yes no yes", "--gamma is 0.5"),
+        (lambda: swap(FIRST / "config.json", FIRST.name[6:], "1"), "17 no yes yes", FIRST.name[6:]),
+        (lambda: swap(FIRST / "config.json", "0.99", "0.5"), "17 yes no yes", "--gamma is 0.5"),
         (
             lambda: swap(FIRST / "config.json", '"init_from": null', '"init_from": "x"'),
-            "11 yes no yes",
+            "17 yes no yes",
             "--init-from",
         ),
-        (lambda: (FIRST / "summary.json").unlink(), "11 yes no yes", "did not finish"),
-        (lambda: swap(FIRST / "source.py", "1", "3"), "11 yes yes no", "from dqn.py in f"),
-        (lambda: (FIRST / "source-1.py").write_text("x = 1"), "11 yes yes no", "source-1.py"),
-        (lambda: (FIRST / "source.py").unlink(), "11 yes yes no", "no source.py"),
-        (lambda: shutil.copy(FIRST / "metrics.csv", SECOND), "12 no yes yes", "very same numbers"),
-        (lambda: (FIRST / "config.json").write_text("[]"), "11 no yes yes", "cannot read"),
+        (lambda: (FIRST / "summary.json").unlink(), "17 yes no yes", "did not finish"),
+        (lambda: swap(FIRST / "source.py", "1", "3"), "17 yes yes no", "from dqn.py in f"),
+        (lambda: (FIRST / "source-1.py").write_text("x = 1"), "17 yes yes no", "source-1.py"),
+        (lambda: (FIRST / "source.py").unlink(), "17 yes yes no", "no source.py"),
+        (lambda: shutil.copy(FIRST / "metrics.csv", SECOND), "18 no yes yes", "very same numbers"),
+        (lambda: (FIRST / "config.json").write_text("[]"), "17 no yes yes", "cannot read"),
         (lambda: shutil.rmtree("a/runs"), "0 no no no", "No run folder"),
     ],
 )

@@ -12,7 +12,7 @@ from right_solutions import SOLUTIONS
 from support import TINY, TINY_ATARI
 
 from dqn_tools.source.definitions import definitions
-from dqn_tools.teaching.checks import results, worker
+from dqn_tools.teaching.checks import results, runner, worker
 from dqn_tools.teaching.homework.assignments import ASSIGNMENTS
 from dqn_tools.teaching.homework.blanks import blank, replace_body
 from dqn_tools.teaching.homework.handout import pick_mistake, whole_scripts
@@ -250,3 +250,25 @@ def test_a_hidden_checks_answers_are_left_out_of_the_handout():
         json.loads(check_files(rubric, t)["checks/for_dqn.json"]) for t in (rubric.tests, shown)
     ]
     assert checks[0].keys() - checks[1].keys() == {"td_loss"}
+
+
+@pytest.mark.parametrize(
+    ("edits", "points"),
+    [
+        (["best[0] if len(best) == 1 else int(rng.choice(best))", "int(np.argmax(q_values))"], 16),
+        (["(np.array(q_values) - largest)", "np.array(q_values)"], 14),
+        (["int(rng.choice(best))", "best[0]", "temperature > 0", "False"], 10),
+        (["rng.random() < epsilon", "rng.random() > epsilon"], 0),
+        (["q_values = action_values(q_network, obs)", "raise NotImplementedError"], 0),
+    ],
+)
+def test_select_action_earns_points_for_each_part_that_is_right(submit, edits, points):
+    source = whole_scripts("dqn")["dqn"]
+    for old, new in zip(edits[::2], edits[1::2], strict=True):
+        source = source.replace(old, new)
+    submit({"dqn": source})
+    (test, _) = standard_rubric("dqn", ["select_action"]).tests
+    problem = worker.run_check(test, Path.cwd())
+    (result,) = runner.marked({"tests": [test]}, [problem], [], 0)["tests"]
+    assert (result["score"], result["max_score"], result["status"]) == (points, 20, "failed")
+    assert ("You have the points for: epsilon-greedy" in result["output"]) == (points > 0)

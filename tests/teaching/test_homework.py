@@ -9,7 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
+import dqn
 from dqn_tools.runs.groups import INCIDENTAL
 from dqn_tools.source.definitions import definitions
 from dqn_tools.source.scripts import load_script
@@ -46,7 +48,7 @@ def test_no_answer_is_anywhere_in_the_folder(tool, name):
     assert len(answers) > 4 and [line for line in answers if line in everything] == []
     scripts = {f"{script}.py" for script in whole_scripts(name)} | {"extension.py", "check.py"}
     extras = {"README.md", "homework.ipynb", "requirements.txt", "assignment.json", "student.py"}
-    extras |= {"experiments.json", "written.md", ".gitignore"}
+    extras |= {"experiments.json", "written.md", ".gitignore", *["watch.py"] * (name == "dqn")}
     assert {file for file in files if "/" not in file} == scripts | extras
     assert (
         not re.search("(from|import) dqn_tools", everything)
@@ -228,3 +230,14 @@ def test_a_bug_variant_differs_in_one_place_and_the_key_is_kept_apart(tool, name
     assert tool("homework", name, "--autograder", "bugs.zip", "--bug")[0] == 0
     graded = json.loads(zipfile.ZipFile("bugs.zip").read("assignment.json"))["files"]
     assert set(graded) == {file for file in files if file.endswith(".py")}
+
+
+def test_the_first_week_ends_with_a_film_of_the_students_own_agent(tool):
+    tool("homework", "dqn", "--out", "hw")
+    assert "pygame-ce" in texts("hw")["requirements.txt"] and "watch.py" in texts("hw")["README.md"]
+    Path("hw/dqn.py").write_text(whole_scripts("dqn")["dqn"], encoding="utf-8")
+    args = dqn.Args(total_timesteps=1100, eval_episodes=1, run_dir="hw/runs/whole-7")
+    dqn.run(args)
+    printed = subprocess.check_output([sys.executable, "hw/watch.py"], text=True)
+    score = int(re.search(r"runs/whole-7 scored (\d+) out of 500", printed)[1])
+    assert Image.open("hw/agent.gif").n_frames == 1 + score // 2 and Path("hw/agent.png").exists()

@@ -247,23 +247,22 @@ def fetch(module: Any, trial: Trial) -> None:
 
 
 @judged
-def shift_pictures(module: Any, trial: Trial) -> None:
-    def shifted(obs: Tensor, offsets: Any) -> Tensor:
-        found = module.shift_pictures(trial.lend("obs", obs), tensor(offsets).long())
-        shape = list(a_tensor(found, "The result").shape)
-        require(shape == list(obs.shape), f"The shape is {shape}, but should be {list(obs.shape)}.")
-        trial.claim(found.dtype == torch.uint8, "return bytes, as `obs` is.")
-        return found
+def dormant_filters(module: Any, trial: Trial) -> None:
+    def see(activations: Any, threshold: float, right: Any = None) -> None:
+        found = module.dormant_filters(trial.lend("activations", tensor(activations)), threshold)
+        trial.see("the result", a_tensor(found, "The result"), right)
+        trial.claim(found.dtype == torch.bool, "return booleans.")
 
-    obs = floats([1, 2, 3], [4, 5, 6], [7, 8, 9]).byte().repeat(1, 4, 1, 1)
-    for offsets, right in (([0, 1], [[1, 1, 2], [4, 4, 5], [7, 7, 8]]), ([-2, 0], [[7, 8, 9]] * 3)):
-        trial.case(f"With the frame {show(obs[0, 0])} and offsets {offsets}")
-        trial.see("the frame", shifted(obs, [offsets])[0, 0], right)
-    moves = [[0, 0], [1, -2], [-1, 1], [2, 2], [-3, -1], [0, -1], [3, 0]]
-    obs = tensor(distinct(seeded(5), 7, 4, 4, 4, size=127) + 128).byte()
-    trial.case("With random frames", "Each stack has its own offsets.", offsets=moves)
-    trial.see("the oldest frame", (found := shifted(obs, moves))[:, 0])
-    trial.advice = "Move all four frames of a stack alike."
-    trial.see("the first row of each frame", found[:, :, 0])
-    trial.case("With offsets [9, -20] on frames of 4 pixels", "An offset may exceed the frame.")
-    trial.see("the oldest frame", shifted(obs[:1], [[9, -20]])[0, 0])
+    pairs = floats([0, 0], [1, -1], [-4, 2], [8, 0]).view(1, 4, 1, 2)  # Activities 0, 1, 3 and 4.
+    for threshold, right in ((0.0, [1, 0, 0, 0]), (0.4, [1, 0, 0, 0]), (0.5, [1, 1, 0, 0])):
+        trial.case(f"With four filters that give {show(pairs[0, :, 0])}, and threshold {threshold}")
+        see(pairs, threshold, right)
+    trial.case("With a layer whose outputs are all 0", "A division by 0 gives NaN.")
+    see(torch.zeros(2, 3, 2, 2), 0.1, [1, 1, 1])
+    random = seeded(5)
+    for shape in ((6, 12, 3, 5), (7, 7, 7, 7), (1, 16, 2, 2)):
+        activations = distinct(random, *shape) * random.uniform(0, 1, (shape[1], 1, 1)) ** 2
+        activations[0] *= random.uniform(0, 6, (shape[1], 1, 1))  # One state is unlike the rest.
+        for threshold in (0.1, 0.6, 1.0):
+            trial.case(f"With random outputs of shape {list(shape)}, and threshold {threshold}")
+            see(activations, threshold)

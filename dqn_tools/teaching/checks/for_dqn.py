@@ -65,22 +65,29 @@ def select_action(module: Any, trial: Trial) -> None:
         trial.case(f"For Q = {q}, epsilon {epsilon} and temperature {temperature}", advice)
         trial.see_draws("actions", chosen(q, draws, np.random.default_rng(0), *exploration), odds)
 
+    def seeded_draws(q: list, *exploration: float) -> None:
+        trial.case(f"For Q = {q}")
+        trial.claim_seeded(lambda rng: chosen(q, 40, rng, *exploration))
+
+    trial.part("epsilon-greedy", 0.5)
     see([1, 2.5, 2], 300, (), [0, 1, 0])
     see([-7, -2, -3], 30, (0.0, 0.0), [0, 1, 0], "Values can all be negative.")
     see([0.5, 0.5005, 0], 60, (0.0,), [0, 1, 0], "Only equal values are a tie.")
     see([1, 3, 2], 1500, (0.7,), [0.7 / 3, 0.3 + 0.7 / 3, 0.7 / 3])
     see([1, 3, 2, 0, 4], 600, (1.0,), [1] * 5)
+    seeded_draws([1, 2, 0, 1], 0.5)
+    trial.part("ties", 0.2)
     see([1, 2, 0, 2, 2], 900, (), [0, 1, 0, 1, 1], "Break ties at random.")
     see([-2, -3, -2], 100, (), [1, 0, 1], "Two equal values are a tie too.")
+    seeded_draws([1, 1, 0, 1])
+    trial.part("the temperature", 0.3)
     see([0, 4, 2], 1500, (0.0, 4.0), [0.1863, 0.5065, 0.3072])
     see([0.1, 0.2], 700, (0.0, 0.08), [0.2227, 0.7773], "A temperature below 1 counts too.")
     see([-3, 2, 1], 1200, (0.3, 1.0), [0.1034, 0.6092, 0.2874])
     advice = "exp(Q / T) overflows, or is all 0. Subtract the largest value first, and do not clip."
     for level in (1000, -1000):
         see([level - 1, level, level - 500], 60, (0.0, 0.01), [0, 1, 0], advice)
-    trial.case("For Q = [1, 1, 0, 1]")
-    for exploration in ((0.5,), (), (0.0, 1.0)):
-        trial.claim_seeded(lambda rng: chosen([1, 1, 0, 1], 40, rng, *exploration))  # noqa: B023
+    seeded_draws([1, 1, 0, 1], 0.0, 1.0)
 
 
 def target_by_hand(module: Any, trial: Trial, right: list[float]) -> None:

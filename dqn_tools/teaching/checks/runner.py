@@ -94,19 +94,21 @@ def marked(
     problems += [not_run] * (len(tests) - len(problems))
     failures = [p | {"check": t["name"]} for t, p in zip(tests, problems, strict=True) if p]
     messages = [problem["message"] if problem else "" for problem in problems]
+    credits = [problem.get("credit", 0) if problem else 1 for problem in problems]
     if whole := assignment.get("all_or_nothing"):
+        credits = [0 if failures else 1]
         tests, messages = [whole], ["\n".join(f"{f['check']}: {f['message']}" for f in failures)]
     results = [
         {
             "name": test["name"],
-            "score": 0 if message else test["points"],
+            "score": round(credit * test["points"], 6),
             "max_score": 0 if test.get("extra_credit") else test["points"],
             "status": "failed" if message else "passed",
             "output": message,
             "output_format": "text",
             "visibility": "after_published" if test.get("hidden") else "visible",
         }
-        for test, message in zip(tests, messages, strict=True)
+        for test, message, credit in zip(tests, messages, credits, strict=True)
     ]
     return {
         "output": "\n".join(notes),

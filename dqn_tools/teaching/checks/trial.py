@@ -33,7 +33,12 @@ class Trial:
         self.lent: list[tuple[str, Any, np.ndarray]] = []
         self.replaced: list[tuple[Any, str, Any]] = []
         self.error: Exception | None = None
+        self.parts: list[tuple[str, float, int, int]] = []  # With its first result and claim.
         self.case("")
+
+    def part(self, name: str, share: float) -> None:
+        """What follows, up to the next part, earns this share of the points by itself."""
+        self.parts.append((name, share, len(self.results), len(self.broken)))
 
     def case(self, inputs: str, advice: str = "", **rows: Any) -> None:
         """Say what the next calls are given. Each of `rows` has an entry for each row."""
@@ -138,6 +143,16 @@ class Trial:
         best = max(shares.values(), default=0)
         return best, [text for text, share in shares.items() if share == best]
 
+    def earned(self) -> dict[str, float]:
+        """The parts that were finished with no fault, and their shares."""
+        ends = [part[2:] for part in self.parts[1:]]
+        ends += [] if self.error else [(len(self.results), len(self.broken))]
+        return {
+            name: share
+            for (name, share, first, claims), (last, broken) in zip(self.parts, ends, strict=False)
+            if claims == broken and not self.symptoms().keys() & range(first, last)
+        }
+
     def problem(self) -> Exception | None:
         """What to tell the student, if anything."""
         if not (symptoms := self.symptoms()):
@@ -173,6 +188,7 @@ def judged(watch: Callable[[Any, Trial], None]) -> Callable[[Any], None]:
             if not Trial(stored, alone=False).run(watch, module).problem():
                 return
         if problem:
+            vars(problem).update(earned=trial.earned())  # For the worker's report.
             raise problem
 
     vars(check).update(watch=watch)

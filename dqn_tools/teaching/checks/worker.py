@@ -13,7 +13,8 @@ from typing import Any
 from .loading import Missing, load
 
 MOST_PRINTED = 1000  # Bytes of a student's own output that are shown.
-Problem = dict[str, str]  # Why a check failed: a `message` for the student, and its `kind`.
+# Why a check failed: a `message` for the student, its `kind`, and any share of `credit` even so.
+Problem = dict[str, Any]
 # The kinds of failure that are not a "wrong" answer. runner.py adds "time" and "crash".
 KINDS = dict(
     missing=Missing,
@@ -93,10 +94,13 @@ def run_check(test: dict[str, Any], folder: Path) -> Problem | None:
             check(script := load(folder, test["script"]))
     except BaseException as error:
         lines = [explain(error, folder) or "An assertion of this check failed."]
+        if earned := getattr(error, "earned", None):
+            lines.append(f"You have the points for: {', '.join(earned)}.")
         lines.append(getattr(script, "__note__", ""))
         if output := printed.getvalue().decode(errors="replace"):
             lines += ["Your code printed:", output]
-        problem = dict(kind=kind_of(error), message="\n".join(filter(None, lines)))
+        problem: Problem = dict(kind=kind_of(error), message="\n".join(filter(None, lines)))
+        problem |= {"credit": sum(earned.values())} if earned else {}
         if isinstance(error, ModuleNotFoundError):
             problem["module"] = str(error.name)[:60]
         return problem

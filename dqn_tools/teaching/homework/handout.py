@@ -19,7 +19,7 @@ MENTIONS = [("def", "("), ("class", ":"), ("@@", " @@")]  # How code in a lesson
 # The scripts' messages name tools that a handout lacks. These words take their place.
 WITHOUT_TOOLS = {
     "Run: python -m dqn_tools check": "The task was",
-    'python -m dqn_tools new [^"]*': "the same with --ignore-mask, to train anyway.",
+    "python -m dqn_tools {recipe}": "the same with --ignore-mask, to train anyway.",
     "To judge it: python -m dqn_tools evaluate": "The agent is in",
 }
 
@@ -113,7 +113,9 @@ def handout_files(
     files = {f"{script}.py": source.encode() for script, source in sources.items()}
     introduction, experiments = text(f"{name}.md").split("## Experiments\n")
     links, copies = reading(name, lessons, giveaway(rubric, sources))
+    has_film = (TEXTS / f"{name}.watch.md").exists()
     readme = Template(text("README.md")).substitute(
+        finale=text(f"{name}.watch.md") if has_film else "",
         lessons=links,
         title=assignment.title,
         hours=assignment.hours,
@@ -131,7 +133,11 @@ def handout_files(
     ).encode()
     files[".gitignore"] = text("gitignore.txt").encode()
     files[".github/workflows/classroom.yml"] = text("classroom.yml").encode()
-    return files | copies | kit_files(rubric, for_student=True, class_seed=class_seed)
+    files |= copies | kit_files(rubric, for_student=True, class_seed=class_seed)
+    if has_film:
+        files["watch.py"] = text(f"{name}.watch.py.txt").encode()
+        files["requirements.txt"] += b"pillow>=10.1\npygame-ce>=2.4\n"
+    return files
 
 
 def pick_mistake(name: str, seed: int) -> Mistake:
