@@ -30,8 +30,8 @@ import tyro
 
 from docs import flag_tables
 from dqn_tools.common import writing
-from dqn_tools.recipes import RECIPES, read_recipe
-from dqn_tools.source.definitions import definitions, first_line
+from dqn_tools.recipes import RECIPES, build, read_recipe
+from dqn_tools.source.definitions import definitions, first_line, split
 from dqn_tools.source.scripts import ROOT
 
 DOCS = ROOT / "docs"
@@ -91,22 +91,33 @@ def table(name: str) -> str:
 
 
 def recipe(name: str) -> str:
-    """A recipe's own text, and the hunks that it applies to the first of its scripts."""
+    """A recipe's own text, and its diff against the first of its scripts."""
     found = read_recipe(name)
     script = found.scripts[0]
     limits = [f"It applies to {', '.join(f'`{each}.py`' for each in found.scripts)}.\n"]
+    limits += [f"- It brings [`{other}`]({other}.md) with it." for other in found.needs]
     for scripts, why in found.not_for.items():
         limits.append(f"- Not for {', '.join(f'`{each}.py`' for each in scripts.split())}: {why}")
     for other in RECIPES:
         if clash := found.not_with.get(other) or read_recipe(other).not_with.get(name):
             limits.append(f"- Not with [`{other}`]({other}.md): {clash}")
-    hunks = [hunk for hunk in found.hunks if hunk.is_for({script, name})]
-    patch = "\n\n".join("\n".join([f"@@ {h.verb} {h.name}", *h.lines]) for h in hunks)
+    before, after = (
+        split(build(script, names))[0].partition("\nfrom __future__")[2].splitlines()
+        for names in (found.needs, [name])
+    )
+    patch = []
+    for line in list(difflib.unified_diff(before, after, n=2))[2:]:
+        if start := re.match(r"@@ -(\d+)", line):  # Name the definition that it begins in.
+            above = re.findall(
+                r"(?m)^(?:def |class )?(\w+)(?:[(:]| =)", "\n".join(before[: int(start[1]) + 1])
+            )
+            line = f"@@ {above[-1] if above else 'imports'} @@"
+        patch.append(line.rstrip())
     parts = [
         found.about.strip(),
         f"```sh\npython -m dqn_tools new my_idea.py --from {script} --with {name}\n```",
         "\n".join(limits).strip(),
-        f"## The patch to {script}.py\n\n```diff\n{patch}\n```",
+        "\n".join([f"## What it changes in {script}.py", "", "```diff", *patch, "```"]),
     ]
     return "\n" + "\n\n".join(parts) + "\n\n"
 

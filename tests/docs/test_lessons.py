@@ -12,6 +12,7 @@ from support import ROOT, load
 
 import dqn
 from docs import refresh
+from dqn_tools.recipes import RECIPES
 from dqn_tools.source.scripts import NAMES
 
 LESSONS = sorted(ROOT.glob("docs/lessons/*.md"))
@@ -34,6 +35,7 @@ def test_every_script_command_gets_as_far_as_training(cli, monkeypatch):
 
     # Those with <...> need a run of the reader's own.
     commands = [words for words in COMMANDS if words[0] != "-m" and "<" not in "".join(words)]
+    commands.remove(["docs/lessons/minimal_dqn.py"])  # It has no flags, and a test of its own.
     assert {words[0] for words in commands} == {f"{name}.py" for name in NAMES}
     obs, zeros = np.zeros((9, 2)), np.zeros(9)
     columns = dict(actions=zeros, rewards=zeros, terminals=zeros)
@@ -68,8 +70,9 @@ def test_every_flag_in_the_text_belongs_to_a_script():
 @pytest.mark.parametrize("page", LESSONS, ids=lambda page: page.name)
 def test_every_name_in_a_lesson_is_in_the_code(page):
     files = [*(f"{name}.py" for name in NAMES), "rl_helpers.py", "experiments/tabular.py"]
+    files += ["docs/lessons/minimal_dqn.py"]
     code = "".join((ROOT / file).read_text(encoding="utf-8") for file in files)
-    elsewhere = {"sweep", "quantiles", "iql", "VecNormalize"}  # A tool, recipes, another library.
+    elsewhere = {"sweep", "VecNormalize", *RECIPES}  # A tool, another library's, and recipes.
     names = set(re.findall(r"`(\w+)`", PROSE[page.name]))
     assert names - set(re.findall(r"\w+", code)) - elsewhere == set()
 
