@@ -20,6 +20,8 @@ def file_address(path: str) -> str:
 
 def page_file(outline: Outline, path: str) -> str:
     """The file of the site that shows this one of the repository."""
+    if path.endswith(".ipynb"):  # It is for downloading, and has no page.
+        return file_address(path)
     known = outline.pages.get(path) or outline.scripts.get(path)
     return f"{known.name if known else file_address(path)}.html"
 

@@ -13,12 +13,14 @@ from sphinx.util.docutils import docutils_namespace, patch_docutils
 
 from website import HERE, ROOT, SiteError
 from website.addresses import page_file
+from website.downloads import ARCHIVE, github_address, write_archive
 from website.extension import Extension
 from website.node import bundle
 from website.outline import Outline, read_outline
 from website.pages import linked_path
 
 MARK = ".course-site"  # In every folder that we built, and so may replace.
+SIDEBAR = "brand search take-home scroll-start navigation scroll-end"
 SPHINX = {
     "extensions": ["myst_parser"],
     "myst_gfm_only": True,  # Read the Markdown as GitHub does, with none of MyST's own syntax.
@@ -30,6 +32,7 @@ SPHINX = {
     "templates_path": [str(HERE / "templates/theme")],
     "html_theme": "furo",
     "html_theme_options": {"top_of_page_buttons": []},
+    "html_sidebars": {"**": [f"sidebar/{part}.html" for part in SIDEBAR.split()]},
     "html_static_path": ["_static"],
     "html_css_files": ["site.css"],
     "html_js_files": ["site.js"],
@@ -58,6 +61,7 @@ def gather(outline: Outline, folder: Path) -> None:
 def run_sphinx(outline: Outline, source: Path, out: Path) -> None:
     title, warnings = outline.pages["README.md"].title, io.StringIO()
     settings = SPHINX | {"project": title, "html_title": title}
+    settings["html_context"] = {"archive": ARCHIVE, "repository": outline.repository}
     with patch_docutils(), docutils_namespace():
         trees = source.with_name("trees")
         app = Sphinx(source, None, out, trees, "html", settings, status=None, warning=warnings)
@@ -86,21 +90,25 @@ def check_anchors(outline: Outline, built: Path) -> None:
         raise SiteError("\n".join(faults))
 
 
-def build(out: Path = ROOT / "site", root: Path = ROOT) -> None:
+def build(out: Path = ROOT / "site", root: Path = ROOT, repository: str = "") -> None:
     """Build the website. If that fails, the last one stays as it was.
 
     Args:
         out: The folder to put it in.
         root: The repository to make it from.
+        repository: That repository's web address, if it is not a clone from GitHub.
     """
     if out.exists() and not (out / MARK).exists() and (out.is_file() or any(out.iterdir())):
         raise SiteError(f"{out} holds something other than this site. Choose another --out.")
-    outline = read_outline(root.resolve())
+    if repository and not repository.startswith(("https://", "http://")):
+        raise SiteError(f"--repository must begin with https://, unlike {repository}.")
+    outline = read_outline(root.resolve(), repository or github_address(root))
     with tempfile.TemporaryDirectory() as scratch:
         source, built = Path(scratch, "source").resolve(), Path(scratch, "site")
         gather(outline, source)
         run_sphinx(outline, source, built)
         check_anchors(outline, built)
+        write_archive(outline.root, built)
         (built / MARK).touch()
         (built / ".nojekyll").touch()  # Or GitHub Pages may drop _static and _images.
         if out.exists():

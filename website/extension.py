@@ -1,6 +1,5 @@
 """Where our pages plug into Sphinx."""
 
-import ast
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any
@@ -9,13 +8,14 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-from dqn_tools.source.definitions import BANNER, definitions
 from website import SiteError
-from website.file_pages import file_pages, publish
+from website.downloads import standing_alone
+from website.file_pages import file_pages
 from website.markup import Markup, raw
 from website.outline import Outline, Script
 from website.pages import Page
 from website.script_pages import script_html
+from website.search import write_index
 
 WIDE = {"hide-toc": ""}  # Furo then leaves out "On this page", and our styles take its room.
 
@@ -33,11 +33,13 @@ class Extension:
         self.outline = outline
         self.pages = {page.name: page for page in outline.pages.values()}
         self.scripts = {script.name: script for script in outline.scripts.values()}
-        self.decks: dict[str, dict[str, Any]] = {}
+        self.lesson_of = {deck.name: outline.pages[path] for path, deck in outline.decks.items()}
+        self.bodies: dict[str, str] = {}  # The HTML of each page that is searched.
 
     def connect(self, app: Sphinx) -> None:
         app.connect("doctree-read", self.read, priority=100)  # Before Sphinx gathers the contents.
-        app.connect("html-page-context", self.keep_lesson)
+        app.connect("html-page-context", self.choose_template)
+        app.builder.search = False  # type: ignore[attr-defined]  # We have our own.
         app.connect("html-collect-pages", self.more_pages)
 
     def read(self, app: Sphinx, tree: nodes.document) -> None:
@@ -46,6 +48,8 @@ class Extension:
             self.read_script(app, self.scripts[name], tree)
         else:
             self.read_page(self.pages[name], tree)
+        if name in self.lesson_of:
+            app.env.metadata[name]["orphan"] = True  # Slides are not in the menu.
 
     def read_page(self, page: Page, tree: nodes.document) -> None:
         try:
@@ -62,27 +66,25 @@ class Extension:
 
     def read_script(self, app: Sphinx, script: Script, tree: nodes.document) -> None:
         lesson, plumbing = map(raw, script_html(self.outline, script))
-        plumbing["classes"].append("no-search")
         top = next(tree.findall(nodes.section))
         top["classes"].append("script")
         top += [lesson, plumbing]
         app.env.metadata[script.name].update(WIDE)
-        # So that a search for a function leads straight to it.
-        for name, node in definitions(BANNER.split(script.source)[0]).items():
-            kind = "class" if isinstance(node, ast.ClassDef) else "function"
-            full_name = f"{script.path.removesuffix('.py')}.{name}"
-            app.env.domains.python_domain.note_object(full_name, kind, name)
 
-    def keep_lesson(self, app: Sphinx, name: str, _: str, context: dict, tree: Any) -> None:
-        """A lesson's slides are its own HTML, which js/slides cuts up in the browser."""
-        if name in self.pages and self.pages[name].path in self.outline.lessons:
-            values = {"body": context["body"], "title": context["title"], "lesson": name}
-            self.decks[f"{name}-slides"] = values
+    def choose_template(self, app: Sphinx, name: str, _: str, context: dict, tree: Any) -> Any:
+        if name in self.lesson_of:
+            context["lesson"] = self.lesson_of[name].name
+            return "slides.html"
+        if name in self.pages or name in self.scripts:
+            self.bodies[name] = context["body"]
+        return None
 
     def more_pages(self, app: Sphinx) -> Iterator[tuple[str, dict[str, Any], str]]:
-        for name, values in self.decks.items():
-            yield name, values, "slides.html"
+        yield "search", {"title": "Search", "meta": WIDE}, "search.html"
+        (app.outdir / "_static").mkdir(exist_ok=True)
+        write_index(self.outline, self.bodies, app.outdir / "_static/sections.js")
         for name, title, body in file_pages(self.outline, app.outdir):
             yield name, {"title": escape(title), "body": body, "meta": WIDE}, "page.html"
-        for path in self.outline.scripts:
-            publish(self.outline.root, path, app.outdir)
+        (app.outdir / "files").mkdir(exist_ok=True)
+        for path, script in self.outline.scripts.items():
+            (app.outdir / "files" / path).write_bytes(standing_alone(script.source).encode())

@@ -38,6 +38,8 @@ def file_pages(outline: Outline, out: Path) -> Iterator[tuple[str, str, str]]:
         paths = [posixpath.join(path, each.name) for each in inside] if file.is_dir() else [path]
         for each in paths:
             publish(outline.root, each, out)
+        if file.suffix == ".ipynb":
+            continue
         addresses = Addresses(outline, name)
         copies = {posixpath.basename(each): addresses.to(file_address(each)) for each in paths}
         lines = [] if file.is_dir() else shown_lines(file)

@@ -1,4 +1,4 @@
-"""Code as HTML, a line at a time, so that lines can be marked, moved and shared among slides."""
+"""Code as HTML, a line at a time, so that lines can be marked, moved and wrapped."""
 
 import re
 from collections.abc import Callable
@@ -60,6 +60,9 @@ def line_html(html: str, mark: str = "", number: int | None = None) -> str:
     """`mark` is "added", "removed", "hunk" or nothing. With a number, #L12 leads to it."""
     tag = {"added": "ins", "removed": "del"}.get(mark, "span")
     classes, place = f"line {mark}".strip(), f' id="L{number}"' if number else ""
+    text = re.sub(r"<[^>]*>", "", html)
+    if indent := len(text) - len(text.lstrip(" ")):  # What wraps must stay to the right of this.
+        place += f' style="--indent:{indent}"'
     return f'<{tag} class="{classes}"{place}>{html}\n</{tag}>'
 
 

@@ -5,14 +5,15 @@ from functools import partial
 from html import escape
 
 from docutils import nodes
-from sphinx import addnodes
 
 from website.addresses import Addresses
+from website.downloads import ARCHIVE, colab_address
 from website.figures import figure_html
 from website.highlight import code_block
 from website.node import typeset
 from website.outline import LESSONS, Outline, Script
 from website.pages import Page, linked_path
+from website.prose import preformatted
 from website.templating import render
 
 WORDY = 60  # Characters in a cell.
@@ -42,7 +43,6 @@ class Markup:
         self.maths()
         self.names()
         self.code()
-        self.terms()
         self.tables()
         self.captions()
         self.figures()
@@ -111,27 +111,23 @@ class Markup:
             caption, script = self.source(comment(block.previous_sibling()))
             link = partial(self.addresses.of_name, script=script)
             html = code_block(block.astext(), block["language"], link, caption)
+            if (
+                "/recipes/" in self.page.path
+                and " = " in block.astext()
+                and block["language"] != "diff"
+            ):
+                html = preformatted(block.astext().splitlines())  # As in a script's docstring.
             block.parent.replace(block, raw(html))
 
-    def terms(self) -> None:
-        """A lesson puts a term in bold where it defines it. A search for it leads there first."""
-        if self.page.path not in self.outline.lessons:
-            return
-        for section in list(self.tree.findall(nodes.section)):
-            texts = [part for part in section.children if not isinstance(part, nodes.section)]
-            bold = [node.astext() for part in texts for node in part.findall(nodes.strong)]
-            terms = [" ".join(term.replace(";", " ").split()) for term in bold]
-            entries = [("single", term, section["ids"][0], "main", None) for term in terms if term]
-            section += addnodes.index(entries=entries)
-
     def tables(self) -> None:
-        """Mark the columns that hold sentences. On a phone, each gets a line of its own."""
+        """On a phone, a table that holds sentences is stacked, with a label in each cell."""
         for table in self.tree.findall(nodes.table):
-            rows = [row.findall(nodes.entry) for row in table.findall(nodes.row)]
-            for column in zip(*rows, strict=True):
-                if max(len(cell.astext()) for cell in column) > WORDY:
-                    for cell in column:
-                        cell["classes"].append("wordy")
+            head, *rows = [list(row.findall(nodes.entry)) for row in table.findall(nodes.row)]
+            if any(len(cell.astext()) > WORDY for row in rows for cell in row):
+                table["classes"].append("wordy")
+                for label, *cells in zip(head, *rows, strict=True):
+                    for cell in (cell for cell in cells if cell.astext() and label.astext()):
+                        cell.insert(0, raw(f'<span class="column">{escape(label.astext())}</span>'))
 
     def captions(self) -> None:
         """An image that stands alone gets its description as a caption."""
@@ -153,14 +149,17 @@ class Markup:
     def additions(self) -> None:
         """What only the site has: the ways in on the front page, and the links to slides."""
         lessons = [self.outline.pages[path] for path in self.outline.lessons]
-        values = dict(addresses=self.addresses, lessons=lessons)
+        values: dict = dict(addresses=self.addresses, lessons=lessons, decks=self.outline.decks)
         if self.page.path == "README.md":
             self.top["classes"].append("front")
             agent = figure_html(self.outline, "cartpole")
-            self.top.insert(2, raw(render("front.html", **values) + agent))
+            self.top.insert(2, raw(render("front.html", archive=ARCHIVE, **values) + agent))
         elif self.page.path == LESSONS:
             table = next(self.top.findall(nodes.table))
             table.parent.insert(table.parent.index(table) + 1, raw(render("decks.html", **values)))
         elif self.page in lessons:
-            html = render("lesson.html", page=self.page, script=self.script, **values)
+            notebook = next((path for path in self.page.links if path.endswith(".ipynb")), "")
+            colab = notebook and colab_address(self.outline.repository, notebook)
+            values |= dict(deck=self.outline.decks.get(self.page.path), script=self.script)
+            html = render("lesson.html", notebook=notebook, colab=colab, **values)
             self.top.insert(1, raw(html))

@@ -33,6 +33,8 @@ class Outline:
     lessons: dict[str, Script | None]  # The script that each is about.
     course: list[Page]
     manual: list[Page]
+    decks: dict[str, Page]  # The slides of each lesson that has them.
+    repository: str  # Its address, if that is known.
 
 
 def rows_of(page: Page, label: str) -> list[list[Cell]]:
@@ -71,7 +73,7 @@ def adopt(waiting: dict[str, Page], placed: list[Page]) -> None:
         placed = placed + found
 
 
-def read_outline(root: Path) -> Outline:
+def read_outline(root: Path, repository: str = "") -> Outline:
     files = [*root.glob("*.md"), *root.glob("docs/**/*.md"), *root.glob("experiments/README.md")]
     paths = sorted(file.relative_to(root).as_posix() for file in files)
     for path in {"README.md", LESSONS} - set(paths):
@@ -90,6 +92,9 @@ def read_outline(root: Path) -> Outline:
     lessons = {row[0].links[0]: scripts.get(row[1].text) for row in rows}
     course = take([LESSONS, *lessons, *(p for p in index.links if p.startswith("docs/lessons/"))])
 
+    slides = {path: path.replace("docs/lessons/", "docs/slides/") for path in lessons}
+    decks = {lesson: waiting.pop(path) for lesson, path in slides.items() if path in waiting}
+
     rows = rows_of(readme, "Documentation")
     firsts, manual = [take(row[0].links) for row in rows], []
     for row, first in zip(rows, firsts, strict=True):
@@ -104,4 +109,4 @@ def read_outline(root: Path) -> Outline:
         advice = "Link to it from README.md's Documentation table, or from a page that is in it."
         raise SiteError(f"no page links to {', '.join(lost)}, so it has no place. {advice}")
     pages = {path: page for path, page in pages.items() if path not in waiting}
-    return Outline(root, pages, scripts, lessons, course, manual)
+    return Outline(root, pages, scripts, lessons, course, manual, decks, repository)

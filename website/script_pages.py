@@ -2,9 +2,11 @@
 
 from functools import partial
 
+from dqn_tools.source.definitions import definitions, first_line
 from website.addresses import Addresses
 from website.annotate import Line, annotate
-from website.differences import mark_differences
+from website.differences import folded_rows, mark_differences, runs_of
+from website.downloads import packages_of, standing_alone
 from website.highlight import highlighted, line_html
 from website.outline import Outline, Script
 from website.prose import prose_html
@@ -31,6 +33,11 @@ def script_html(outline: Outline, script: Script) -> tuple[str, str]:
         script=script,
         addresses=addresses,
         code=code,
+        folded_rows=folded_rows,
+        runs_of=runs_of,
+        lines={k: f"{first_line(v)}-{v.end_lineno}" for k, v in definitions(script.source).items()},
+        text=dict(source=script.source, alone=standing_alone(script.source)),
+        packages=packages_of(script.source),
         prose=lambda text: prose_html(text, lambda n: None if n == script.path else link(n)),
     )
     lessons = [outline.pages[path] for path, its in outline.lessons.items() if its is script]

@@ -34,6 +34,9 @@ def unless(problem):
 
 needs_node = unless(node.missing())
 needs_browser = unless(node.missing() if CHROMIUM else NO_BROWSER)
+emulates_media = pytest.mark.skipif(
+    "FIREFOX" in os.environ, reason="Firefox cannot be told to emulate print, dark mode or motion"
+)
 
 
 @pytest.fixture(scope="session")
@@ -85,8 +88,15 @@ def tab(address):
     assert CHROMIUM, NO_BROWSER
     flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        page = browser.new_page(base_url=address, has_touch=True)
+        if firefox := os.environ.get("FIREFOX"):  # An ordinary one, driven by WebDriver BiDi.
+            browser = playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=shutil.which(firefox),
+                firefox_user_prefs={"ui.prefersReducedMotion": 1},  # It cannot emulate that.
+            )
+        else:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        page = browser.new_page(base_url=address, has_touch=not firefox)
         page.set_default_timeout(120_000)  # Only against hanging: the machine may be busy.
         yield page
 

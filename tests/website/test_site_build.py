@@ -227,6 +227,17 @@ See [this](/.ci/run), [these](../../data/) and [that](#1-dont-panic).
     assert (repo / "site/files/data/x y.csv").exists() and not (repo / "site/stale.html").exists()
 
 
+@needs_node
+def test_a_known_repository_is_linked_and_so_is_colab(repo):
+    write(
+        {"docs/lessons/0.md": "# Zero\n\n[It](../notebooks/0.ipynb)", "docs/notebooks/0.ipynb": ""}
+    )
+    build(repo / "site", repo, "https://github.com/some/course")
+    page = (repo / "site/docs/lessons/0.html").read_text(encoding="utf-8")
+    assert 'href="https://github.com/some/course"' in page
+    assert "colab.research.google.com/github/some/course/blob/main/docs/notebooks/0.ipynb" in page
+
+
 def test_building_needs_neither_pytorch_nor_the_homework_code():
     unwanted = {"torch", "dqn_tools.teaching"}
     code = f"import sys, website.build; sys.exit(len({unwanted} & set(sys.modules)))"

@@ -10,7 +10,7 @@ import pytest
 import torch
 from pytest import approx
 from scipy import integrate, stats
-from site_support import PHONE, lesson, needs_browser
+from site_support import PHONE, emulates_media, lesson, needs_browser
 
 import c51
 import cql_rnd
@@ -121,9 +121,26 @@ def test_a_greedy_table_learns_one_way_and_leaves_the_rest_empty(figure):
     for epsilon in (0, 0.5):
         grid.press("again")
         grid.set(epsilon=epsilon)
-        grid.press("many", 3)
-        filled[epsilon] = len(grid.labels("lake", ".tiny"))
-    assert filled[0] <= 10 and filled[0.5] >= 25
+        grid.press("many", 5)
+        filled[epsilon] = int(grid.text("known").removesuffix(" of 35"))
+    assert filled[0] <= 10 and filled[0.5] >= 20
+    assert grid.labels("lake", ".number") == "0 1 2 3 4 6 8 9 10 13 14".split()
+
+
+def test_the_arrow_keys_work_when_a_caption_offers_them(figure):
+    game = figure("index.html", "cartpole")
+    game.root.scroll_into_view_if_needed()
+    before = game.numbers("left", "right")
+    game.page.keyboard.press("ArrowLeft")
+    assert game.numbers("left", "right") != before
+
+    maze = figure(lesson(5), "novelty")
+    maze.root.locator(".tile").nth(160).click()
+    maze.root.get_by_role("button", name="Stay").click()
+    (visited,) = maze.numbers("visited")
+    for key in ("ArrowDown", "ArrowLeft"):
+        maze.page.keyboard.press(key)
+    assert maze.numbers("visited")[0] > visited
 
 
 def test_the_bias_is_that_of_the_scripts_targets(figure):
@@ -162,13 +179,19 @@ def test_the_sum_tree_draws_and_weighs_as_the_buffer_does(figure):
         for row, expected in dict(chance=chances, weight=weights, say=chances * weights).items():
             assert drawn.numbers(*(f"{row}{slot}" for slot in range(8))) == approx(expected)
         assert f"Slot {tree.find(dart * tree.total)} is drawn" in drawn.text("working")
-        assert list(map(float, drawn.labels("tree"))) == approx(tree._nodes[1:], abs=0.00501)
+        sums = drawn.labels("tree", ".strong")
+        assert list(map(float, sums)) == approx(tree._nodes[1:], abs=0.00501)
+    assert (
+        drawn.labels("tree", ".number")
+        == drawn.root.locator(".slot").all_inner_texts()
+        == [*"01234567"]
+    )
 
 
 def test_the_projection_is_that_of_rl_helpers(figure):
     shown = figure(lesson(4), "projection")
     # At first it is the lesson's example by hand.
-    assert shown.labels("stages", ".haloed:not(.start)")[5:] == ["0.05", "0.45", "0.45", "0.05"]
+    assert shown.labels("stages", ".haloed:not(.start)")[6:] == ["0.05", "0.45", "0.45", "0.05"]
     cases = [(5, 1.5, 1, False), (5, 0.25, 0.9, True), (51, -0.85, 0.97, False), (9, 2, 0, False)]
     for count, reward, gamma, terminated in cases:
         shown.set(atoms=count, reward=reward, gamma=gamma, terminated=terminated)
@@ -184,7 +207,11 @@ def test_the_projection_is_that_of_rl_helpers(figure):
         bars = shown.root.locator("rect.one").evaluate_all(
             "(bars) => bars.map((bar) => bar.height.baseVal.value)"
         )
-        assert np.divide(bars, sum(bars)) == approx(projected.numpy(), abs=1e-5)
+        above = shown.root.locator("rect.plain").evaluate_all(
+            "(bars) => bars.map((bar) => bar.height.baseVal.value)"
+        )
+        assert np.divide(bars, sum(above)) == approx(projected.numpy(), abs=1e-5)  # One scale.
+        assert probs[count // 2] / probs[0] == approx(4)  # One shape, whatever the atoms.
 
 
 def test_the_novelty_bonus_is_that_of_the_scripts_model(figure):
@@ -239,10 +266,10 @@ def test_the_novelty_bonus_is_that_of_the_scripts_model(figure):
     assert maze.numbers("visited")[0] > len(visited) + 3
 
 
-@pytest.mark.parametrize(("alpha", "guess", "greedy"), [(0, 5, "D"), (0.5, 6, "B"), (8, 5, "A")])
+@pytest.mark.parametrize(("alpha", "guess", "greedy"), [(0, 5, "D"), (0.25, 6, "B"), (9, 5, "A")])
 def test_the_conservative_values_are_those_of_the_scripts_loss(figure, alpha, guess, greedy):
     shown = figure(lesson(6), "cql")
-    shown.set(alpha=alpha, guess=guess)
+    shown.set(alpha=f"{alpha**0.5:g}", guess=guess)  # The slider is spaced by the square root.
     actions, targets = torch.tensor([0] * 7 + [1] * 2 + [2]), torch.tensor([2.0] * 7 + [3, 3, 1])
     q = torch.tensor([0.0, 0, 0, guess], requires_grad=True)
     data, optimizer = batch(cql_rnd, action=actions), torch.optim.SGD([q], lr=0.2)
@@ -304,6 +331,7 @@ def test_the_front_pages_agent_is_dqns_network_in_gymnasiums_cartpole(figure, ne
     assert env.steps_beyond_terminated == 0 and "12°" in "".join(game.labels("stage"))
 
 
+@emulates_media
 def test_the_front_pages_agent_plays_by_itself_unless_motion_is_unwanted(figure):
     still = figure("index.html", "cartpole")
     still.root.scroll_into_view_if_needed()

@@ -2,11 +2,11 @@
 
 import re
 from functools import cache
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
-from site_support import PHONE, lesson, needs_browser
+from site_support import PHONE, emulates_media, lesson, needs_browser
 
 from dqn_tools.recipes import RECIPES
 from dqn_tools.source.definitions import definitions
@@ -42,8 +42,8 @@ def troubles(page, site, address):
     for link in sorted(set(seen["links"])):
         if urlsplit(link).netloc == urlsplit(address).netloc:
             url = urlsplit(unquote(link.removeprefix(address)))
-            file = site / url.path
-            if not file.is_file() or url.fragment and url.fragment not in anchors(file):
+            file, anchor = site / url.path, url.fragment.removeprefix("/")  # As a slide's has.
+            if not file.is_file() or anchor and anchor not in anchors(file):
                 found.append(f"dead link: {link.removeprefix(address)}")
     return found
 
@@ -91,20 +91,38 @@ def test_next_leads_through_every_page_with_the_lessons_in_order(site):
         order.append(file.relative_to(site.resolve()).as_posix())
     assert order[:10] == ["docs/lessons/index.html", *map(lesson, range(9))]
     pages = [path.relative_to(ROOT).with_suffix(".html") for path in ROOT.glob("docs/**/*.md")]
+    pages = [path for path in pages if path.parent.name != "slides"]
     expected = {path.as_posix().replace("README", "index") for path in pages}
     assert expected | {f"scripts/{name}.html" for name in NAMES} <= set(order)
 
 
-def test_search_by_keyboard_finds_words_and_functions(visit):
+def test_search_by_keyboard_quotes_the_section_that_defines_a_term(visit):
     page = visit(lesson(1))
     page.keyboard.press("/")
     page.keyboard.type("maximization bias\n")
-    assert page.locator("ul.search a").first.get_attribute("href").startswith(f"{lesson(2)}#")
+    assert page.locator("ul.search a").first.get_attribute("href") == f"{lesson(2)}#the-problem"
     excerpt = page.locator("ul.search li").first.locator(".context").inner_text()
     assert re.fullmatch(r"… (\S+ ){12}\S*maximization bias.* …", excerpt)
-    page.goto("search.html?q=cql_penalty")
-    first = page.locator("ul.search a").first
-    assert first.get_attribute("href") == "scripts/cql_rnd.html#cql_penalty"
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("importance sampling", f"{lesson(3)}#the-idea"),
+        ("Target Networks", f"{lesson(1)}#the-idea"),
+        ("resume", "docs/using/reference.html#resuming"),
+        ("n-step", f"{lesson(3)}#n-step-returns"),
+        ("cql_penalty", "scripts/cql_rnd.html#cql_penalty"),
+        ("duelling", f"{lesson(8)}#dueling"),
+        ("hindsight", "docs/using/recipes/hindsight.html"),
+        ("<b>zzzz</b>", None),
+    ],
+)
+def test_search_gives_the_right_section_first_and_each_page_once(visit, query, first):
+    page = visit(f"search.html?q={quote(query)}")
+    hrefs = [link.get_attribute("href") for link in page.locator("ul.search a").all()]
+    assert next(iter(hrefs), None) == first and query in page.locator(".found").inner_text()
+    assert len({href.partition("#")[0] for href in hrefs}) == len(hrefs)
 
 
 def test_the_site_works_when_opened_from_the_disk(visit, site):
@@ -115,6 +133,7 @@ def test_the_site_works_when_opened_from_the_disk(visit, site):
     page.wait_for_selector(f'ul.search a[href^="{lesson(3)}"]')
 
 
+@emulates_media
 def test_dark_mode_follows_the_system_and_the_button(visit):
     def is_dark():
         style = "(body, name) => getComputedStyle(body)[name]"
@@ -141,7 +160,7 @@ def test_the_narrow_screens_menu_opens_and_closes_by_keyboard(visit):
 def test_a_lesson_has_its_maths_typeset_and_leads_to_its_script(visit):
     page = visit(lesson(2))
     source = (ROOT / lesson(2, ".md")).read_text(encoding="utf-8")
-    assert page.locator(".maths .katex math").count() == source.count("```math") > 0
+    assert page.locator(".maths:has(.katex math)").count() == source.count("```math") > 0
     page.locator(".code .source").get_by_text("td_target").first.click()
     page.wait_for_url("**/scripts/double_dqn.html#td_target")
 
@@ -166,6 +185,9 @@ def test_the_switch_leaves_only_what_differs_from_the_parent(visit):
     page.get_by_role("switch").press("Space")
     page.reload()
     assert headings.all_inner_texts() == ["td_target", "train"]
+    assert "return batch.reward" in page.locator("#td_target").inner_text()
+    assert page.locator(".about").is_visible() and page.locator("#train .gap:visible").count() > 0
+    assert "next_value = " in page.locator("#td_target .removed + .added").inner_text()
     assert ".amax(" in removed.first.inner_text()
     assert ".argmax(" in page.locator(".added:visible").first.inner_text()
     page.locator("#td_target").get_by_role("link", name="Batch").click()
@@ -179,3 +201,57 @@ def test_recipes_are_shown_as_diffs(site):
         patch = "".join(re.findall(r"```diff\n(.*?)```", text, re.DOTALL))
         added = [line[1:].strip() for line in patch.splitlines() if line.startswith("+")]
         assert [line.text.strip() for line in page.select("ins.added")] == added != []
+        assert not re.search(r"(?m)^@@ (in|before|after|replace) |^-.*\.\.\.$", patch)
+    page = BeautifulSoup((site / "docs/using/recipes/munchausen.html").read_bytes(), "html.parser")
+    assert page.select("pre.formula sub") and ".amax(" in page.select(".code")[-1].text
+    assert any("def td_target(q_network" in line.text for line in page.select("del.removed"))
+
+
+def test_the_switch_keeps_the_address_and_the_readers_place(visit):
+    page = visit("scripts/dqn_per.html#td_loss")
+    before = page.locator("#td_loss").bounding_box()["y"]
+    page.get_by_role("switch").evaluate("(box) => box.click()")
+    assert page.url.endswith("?diff#td_loss")
+    assert page.locator("#td_loss").bounding_box()["y"] == pytest.approx(before, abs=2)
+    page.goto("scripts/double_dqn.html?diff#evaluate")
+    page.reload()
+    assert 0 < page.locator("#evaluate").bounding_box()["y"] < 720
+
+
+def test_a_drawing_keeps_its_lines_and_a_flag_stays_whole(visit):
+    page = visit("scripts/dqn_atari.html#ReplayBuffer")
+    drawing = page.locator("#ReplayBuffer .prose pre").first
+    assert drawing.evaluate("(pre) => pre.scrollWidth <= pre.clientWidth && pre.clientHeight < 80")
+    heights = (
+        "(all) => all.filter((x) => /^--\\S+$/.test(x.textContent)).map((x) => x.offsetHeight)"
+    )
+    for path, flags in [("scripts/rainbow_atari.html", ".prose code"), (lesson(7), "p .pre")]:
+        found = visit(path, width=PHONE).locator(flags).evaluate_all(heights)
+        assert found and max(found) < 30
+
+
+@pytest.mark.parametrize("path", [*map(lesson, (0, 2, 3, 6)), "scripts/c51.html"])
+@emulates_media
+def test_no_formula_or_code_is_cut_off_on_a_phone_or_on_paper(visit, path):
+    page = visit(path, width=PHONE)
+    page.evaluate("document.fonts.ready")
+    boxes = page.locator('.maths, .code:not([data-language="text"]) pre')
+    spilling = (
+        "(all) => all.filter((x) => x.scrollWidth > x.clientWidth + 2).map((x) => x.innerText)"
+    )
+    assert boxes.count() > 3 and boxes.evaluate_all(spilling) == []
+    page.set_viewport_size({"width": 700, "height": 900})
+    page.emulate_media(media="print")
+    try:
+        assert boxes.evaluate_all(spilling) == []
+        assert not page.locator(".skip-to-content").is_visible()
+    finally:
+        page.emulate_media(media="screen")
+
+
+def test_on_a_phone_a_stacked_table_keeps_its_labels_and_a_chart_opens(visit):
+    page = visit(lesson(1), width=PHONE)
+    labels = page.locator("table.wordy tbody tr").first.locator(".column:visible")
+    assert labels.all_inner_texts() == ["Ingredient", "Its part in the trouble", "Why we keep it"]
+    assert page.locator(".picture a:has(img)").last.get_attribute("href").endswith("ablations.png")
+    assert visit(lesson(1)).locator(".column:visible").count() == 0

@@ -1,20 +1,11 @@
 // All that runs on an ordinary page, beside the theme's own scripts.
-import { improveExcerpts } from "./excerpts.js";
+import { copyButton } from "./copying.js";
 import { startFigures } from "./figures/index.js";
+import { startScriptPage } from "./script-page.js";
 
-/** Give each command and excerpt a button that copies it. Browsers allow that only in places. */
 function addCopyButtons() {
-  if (!navigator.clipboard) return;
   for (const block of document.querySelectorAll('[data-language]:not([data-language="diff"])')) {
-    const button = Object.assign(document.createElement("button"), { textContent: "Copy" });
-    button.addEventListener("click", async () => {
-      await navigator.clipboard.writeText(block.querySelector("pre").textContent.trimEnd());
-      button.textContent = "Copied";
-    });
-    button.addEventListener("blur", () => {
-      button.textContent = "Copy";
-    });
-    block.append(button);
+    block.append(copyButton("Copy", () => block.querySelector("pre").textContent.trimEnd()));
   }
 }
 
@@ -37,18 +28,17 @@ function openSidebarsByKeyboard() {
   }
 }
 
-/** Keep the switch on a script's page in the address, so that it can be linked to. */
-function rememberSwitch() {
-  const box = document.getElementById("only-differences");
-  if (!box) return;
-  box.checked = new URLSearchParams(location.search).has("diff");
-  box.addEventListener("change", () => {
-    history.replaceState(null, "", location.pathname + (box.checked ? "?diff" : ""));
-  });
+/** A chart leads to its own file, which a phone can enlarge. */
+function letChartsOpen() {
+  for (const image of document.querySelectorAll(".picture img")) {
+    const link = Object.assign(document.createElement("a"), { href: image.src, title: "Enlarge" });
+    image.replaceWith(link);
+    link.append(image);
+  }
 }
 
-improveExcerpts();
 startFigures();
 addCopyButtons();
 openSidebarsByKeyboard();
-rememberSwitch();
+letChartsOpen();
+startScriptPage();

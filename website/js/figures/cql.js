@@ -5,7 +5,7 @@ import { bar, box, curve, dot, fixed, levels, line, scale, text } from "./drawin
 
 const NAMES = "ABCD";
 const COLOURS = ["one", "three", "four", "two"];
-const ALPHAS = range(81).map((index) => 8 * (index / 80) ** 2);
+const ALPHAS = range(81).map((index) => 9 * (index / 80) ** 2);
 const LEVELS = [-4, -2, 0, 2, 4, 6];
 const vertical = (height) => scale(-5, 7, height - 40, 4);
 
@@ -27,7 +27,7 @@ function values(q, width, height) {
 
 function curves(trained, q, alpha, width, height) {
   // Spaced by the square root, since much happens near 0.
-  const [root, y] = [scale(0, Math.sqrt(8), 34, width - 18), vertical(height)];
+  const [root, y] = [scale(0, 3, 34, width - 18), vertical(height)];
   const x = (value) => root(Math.sqrt(value));
   const strip = trained.slice(0, -1).map((each, index) => {
     const [start, end] = [x(ALPHAS[index]), x(ALPHAS[index + 1])];
@@ -46,7 +46,7 @@ function curves(trained, q, alpha, width, height) {
     strip,
     line(x(alpha), 4, x(alpha), height - 33, "axis dashed"),
     actions,
-    [0, 0.1, 0.5, 1, 2, 4, 8].map((value) => text(x(value), height - 22, value)),
+    [0, 0.1, 0.5, 1, 2, 4, 9].map((value) => text(x(value), height - 22, value)),
     text(width / 2 + 8, height - 7, "α"),
   ];
 }

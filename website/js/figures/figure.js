@@ -11,7 +11,8 @@ export class Figure {
 
   /** Each control's number, or whether it is ticked, by its name. */
   get settings() {
-    const value = (input) => (input.type === "checkbox" ? input.checked : input.valueAsNumber);
+    const value = (input) =>
+      input.type === "checkbox" ? input.checked : input.valueAsNumber ** (input.dataset.power ?? 1);
     const inputs = [...this.form.querySelectorAll("input")];
     return Object.fromEntries(inputs.map((input) => [input.name, value(input)]));
   }
@@ -21,6 +22,7 @@ export class Figure {
     this.render = () => {
       for (const label of this.form.querySelectorAll("[data-setting]")) {
         label.textContent = short(this.settings[label.dataset.setting]);
+        this.form.elements[label.dataset.setting].ariaValueText = label.textContent;
       }
       render(this.settings);
     };
@@ -40,9 +42,16 @@ export class Figure {
     });
   }
 
-  /** Do something when an arrow key is pressed on the figure's board, and redraw. */
+  /** Do something when an arrow key is pressed, and redraw. Up and down also scroll the page, so a
+   * figure that uses them must have been clicked or tabbed to. For the others, it need only show. */
   onArrows(directions, act) {
-    this.root.querySelector(".board").addEventListener("keydown", (event) => {
+    const board = this.root.querySelector(".board");
+    // Some browsers do not give a button the focus when it is clicked.
+    this.form.addEventListener("click", () => this.root.matches(":focus-within") || board.focus());
+    document.addEventListener("keydown", (event) => {
+      const { top, bottom } = board.getBoundingClientRect();
+      const offered = !directions.includes("Up") && bottom > 0 && top < innerHeight;
+      if (!this.root.contains(event.target) && !(offered && !event.target.matches("input"))) return;
       const direction = event.key.replace("Arrow", "");
       if (!directions.includes(direction) || event.altKey || event.metaKey) return;
       event.preventDefault();

@@ -38,7 +38,17 @@ function lake(learner, last, width, height) {
     const name = LAKE[state] === "G" ? "goal" : "hole";
     return [box(x - half, y - half, 2 * half, 2 * half, name), text(x, y, name, "on-dark")];
   });
-  return [squares, dot(...centre(learner.state), 8, "two ringed")];
+  const numbers = learner.q.map((_, state) => {
+    const here = state === learner.state;
+    const place = centre(state);
+    return (
+      !isEnd(state) && [
+        dot(...place, 10, here ? "two ringed" : "paper"),
+        text(...place, state, here ? "number on-dark" : "number"),
+      ]
+    );
+  });
+  return [squares, numbers];
 }
 
 function working(last, learner) {
@@ -80,6 +90,10 @@ export default function grid(figure) {
     figure.show("working", working(last, learner));
     figure.show("steps", learner.steps, 0);
     figure.show("goals", learner.goals, 0);
+    const pairs = truth.flat().map((value, index) => [value, learner.q.flat()[index]]);
+    const wanted = pairs.filter(([value]) => value > 0);
+    const known = wanted.filter(([value, learned]) => Math.abs(learned - value) < 0.1 * value);
+    figure.show("known", `${known.length} of ${wanted.length}`);
     figure.show("learned", Math.max(...learner.q[0]), 3);
     figure.show("truth", Math.max(...truth[0]), 3);
   });

@@ -1,5 +1,5 @@
 // Lesson 4: the categorical projection, with the reward and gamma.
-import { dot, sum } from "../models/numbers.js";
+import { argmax, dot, sum } from "../models/numbers.js";
 import { example, project } from "../models/projection.js";
 import { bar, box, fixed, line, scale, shape, short, text } from "./drawing.js";
 
@@ -11,15 +11,15 @@ function stages(atoms, probs, { moved, shares, projected }, width) {
   const thickness = Math.min(0.6 * (x(atoms[1]) - x(atoms[0])), 18);
   // Atoms that land on one spot make one bar.
   const piled = moved.map((place) => sum(probs.filter((_, index) => moved[index] === place)));
-  // All rows share a scale, unless a pile would not fit.
-  const unit = (heights) => TALLEST / Math.max(...probs, ...heights.map((p) => p / 1.15));
-  const top = (base, heights, index) => base - heights[index] * unit(heights);
+  // All rows share one scale. Where the bars are too close for labels, the tallest still has its own.
+  const unit = TALLEST / Math.max(...probs, ...piled, ...projected);
+  const top = (base, heights, index) => base - heights[index] * unit;
 
   const row = (base, places, heights, colour, labelled) => [
     line(0, base, width, base, "axis"),
     places.map((place, index) => [
       bar(x(place), thickness, base, top(base, heights, index), colour),
-      labelled &&
+      (labelled || index === argmax(heights)) &&
         heights[index] >= 0.005 &&
         text(x(place), top(base, heights, index) - 8, fixed(heights[index], 2), "strong haloed"),
     ]),

@@ -30,13 +30,12 @@ function numberLine(leaves, slot, distance, width) {
   const x = scale(0, sum(leaves), 6, width - 6);
   const pieces = leaves.map((leaf, index) => {
     const [start, length] = [x(sum(leaves.slice(0, index))), x(leaf) - x(0)];
-    return box(
-      start,
-      14,
-      Math.max(length - 1.5, 1),
-      18,
-      `fill ${index === slot ? "two" : "plain"}`,
-    );
+    const colour = index === slot ? "two" : "plain";
+    return [
+      box(start, 14, Math.max(length - 1.5, 1), 18, `fill ${colour}`),
+      length > 9 &&
+        text(start + length / 2 - 0.75, 23, index, `number ${index === slot ? "on-dark" : ""}`),
+    ];
   });
   const tip = x(distance);
   return [pieces, shape("polygon", { points: [tip, 14, tip - 6, 1, tip + 6, 1], class: "dart" })];

@@ -1,12 +1,10 @@
 // The categorical projection of rl_helpers.py, on atoms from -2 to 2.
 import { clamp, range, sum } from "./numbers.js";
 
-/** A distribution to project. With five atoms it is the lesson's; with more it has two humps. */
+/** A distribution to project. With five atoms it is the lesson's, and more fill in its shape. */
 export function example(count) {
   const atoms = range(count).map((index) => -2 + (4 * index) / (count - 1));
-  const hump = (z, centre, width) => Math.exp(-(((z - centre) / width) ** 2));
-  const humps = atoms.map((z) => 0.6 * hump(z, -1, 0.5) + hump(z, 0.8, 0.7));
-  const odds = count === 5 ? [1, 2, 4, 2, 1] : humps;
+  const odds = atoms.map((z) => 2 ** -Math.abs(z));
   return { atoms, probs: odds.map((odd) => odd / sum(odds)) };
 }
 

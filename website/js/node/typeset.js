@@ -3,9 +3,12 @@ import { exit, stdin, stdout } from "node:process";
 import { json } from "node:stream/consumers";
 import katex from "katex";
 
-function typeset([latex, displayMode]) {
+// KaTeX never breaks a line in its display mode, so a phone would cut a long formula off. Its inline
+// mode does. Formulas that stand side by side are set apart, so that they break between them first.
+function typeset([latex, alone]) {
+  const parts = alone ? latex.split(/(?:\\qquad\s*)+/).map((x) => `\\displaystyle ${x}`) : [latex];
   try {
-    return katex.renderToString(latex, { displayMode, strict: false });
+    return parts.map((part) => katex.renderToString(part, { strict: false })).join("");
   } catch (error) {
     console.error(`cannot typeset ${latex.trim()}\n${error.message}`);
     return exit(1);
