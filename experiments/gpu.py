@@ -3,6 +3,7 @@
 It is sized for 8 minutes on an H100. Pong is stopped when the time is up, and scored as it stands.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import threading
 import time
 import traceback
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -46,12 +48,21 @@ class Settings:
     steps: int = 60_000
     """Steps that each timing covers. A fifth as many come first, and it learns in half of those:
     compiling and recording the graphs take several gradient steps, which may be 32 steps apart."""
+    peer: bool = True
+    """Time Stable-Baselines3 too, if it and OpenCV are installed, on the defaults' work."""
     pong_flags: str = f"{PONG} --compile"
     out: Path = RESULTS / "gpu.csv"
     runs: Path = RUNS
 
 
 DEFAULTS = Settings()
+
+
+def time_peer(settings: Settings) -> float:
+    """Stable-Baselines3's steps a second. It is slower, so it is timed over fewer steps."""
+    flags = f"--warm-up 1000 --steps {settings.steps // 8} --num-envs 16 --device {settings.device}"
+    command = [sys.executable, "-m", "experiments.peers.sb3_atari", *flags.split()]
+    return json.loads(subprocess.check_output(command, cwd=ROOT).splitlines()[-1])["speed"]
 
 
 def main(settings: Settings) -> None:
@@ -70,7 +81,7 @@ def main(settings: Settings) -> None:
         command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", *CUDA_TESTS]
         try:
             subprocess.run(command, cwd=ROOT, check=True, timeout=25 * settings.minutes)
-            note("CUDA tests", "passed")
+            note("CUDA tests", "passed" if torch.cuda.is_available() else "skipped")
         except subprocess.SubprocessError as error:
             note("CUDA tests", f"FAILED: {type(error).__name__}")
     for name in settings.speeds:
@@ -84,6 +95,11 @@ def main(settings: Settings) -> None:
         except Exception as error:  # Time on a GPU is scarce, so the rest still runs.
             traceback.print_exc()
             note(name, f"FAILED: {type(error).__name__}")
+    if settings.peer and find_spec("stable_baselines3") and find_spec("cv2"):
+        try:
+            note("Stable-Baselines3", f"{time_peer(settings):.0f} steps a second")
+        except subprocess.SubprocessError as error:
+            note("Stable-Baselines3", f"FAILED: {type(error).__name__}")
 
     flags = (*settings.pong_flags.split(), "--seed", "101")
     label = f"gpu-pong-{time.time_ns()}"  # Never an earlier run, from another card.

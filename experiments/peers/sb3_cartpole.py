@@ -1,4 +1,4 @@
-"""One DQN run of Stable-Baselines3 or its JAX twin SBX on CartPole-v1, for speed.py to time."""
+"""One DQN run of Stable-Baselines3 or its JAX twin SBX on CartPole-v1, for other files to time."""
 
 import importlib
 import json
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import tyro
+from stable_baselines3.common.callbacks import EvalCallback, StopTrainingOnRewardThreshold
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from torch import nn
 
@@ -28,7 +30,7 @@ TUNED: dict[str, Any] = dict(
 )
 
 
-def same_work(args: dqn.Args) -> dict[str, Any]:
+def same_work(args: dqn.Args, num_envs: int = 1) -> dict[str, Any]:
     """dqn.py's network, batch, update rate and schedules, in Stable-Baselines3's terms."""
     widths = iter(args.hidden_sizes * 2)  # It builds the network, and then the target network.
 
@@ -44,7 +46,7 @@ def same_work(args: dqn.Args) -> dict[str, Any]:
         gamma=args.gamma,
         target_update_interval=args.target_network_frequency,
         tau=args.tau,
-        train_freq=args.train_frequency,
+        train_freq=args.train_frequency // num_envs,  # It counts rounds of all environments.
         exploration_fraction=args.exploration_fraction,
         exploration_final_eps=args.end_e,
     )
@@ -56,20 +58,30 @@ def main(
     run_dir: Path,
     total_timesteps: int = 0,
     library: Literal["stable_baselines3", "sbx"] = "stable_baselines3",
+    num_envs: Literal[1, 8] = 1,
+    eval_frequency: int = 0,
 ) -> None:
-    """Train, evaluate once, and write the score to summary.json. plain leaves out LayerNorm."""
+    """Train, and write the score to summary.json. plain leaves out LayerNorm.
+
+    It evaluates at the end. With `eval_frequency`, it does so that often, and stops once solved.
+    """
     args = dqn.Args()
-    settings, steps = (
-        (TUNED, TUNED_STEPS) if recipe == "tuned" else (same_work(args), args.total_timesteps)
-    )
+    settings, steps = same_work(args, num_envs), args.total_timesteps
+    if recipe == "tuned":
+        settings, steps = TUNED, TUNED_STEPS
     if recipe == "plain":
         del settings["policy_kwargs"]["activation_fn"]
-    algorithm = importlib.import_module(library).DQN
-    model = algorithm("MlpPolicy", "CartPole-v1", seed=seed, device="cpu", **settings)
-    model.learn(total_timesteps or steps)
-    env: Any = model.env
-    score, _ = evaluate_policy(model, env, args.eval_episodes)
-    (run_dir / "summary.json").write_text(json.dumps({"eval_return_mean": score}), encoding="utf-8")
+    algorithm, env = importlib.import_module(library).DQN, make_vec_env(args.env_id, num_envs)
+    model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings)
+    fresh = make_vec_env(args.env_id, seed=seed + 1000)
+    stop = StopTrainingOnRewardThreshold(475)
+    check = EvalCallback(fresh, stop, None, args.eval_episodes, eval_frequency // num_envs)
+    model.learn(total_timesteps or steps, check if eval_frequency else None)
+    score: Any = check.last_mean_reward
+    if not eval_frequency:
+        score, _ = evaluate_policy(model, fresh, args.eval_episodes)
+    summary = {"eval_return_mean": float(score), "steps": model.num_timesteps}
+    (run_dir / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from dqn_tools.common import writing
 from dqn_tools.runs import Run, read_run
 from dqn_tools.source.scripts import NAMES, script_path
 from dqn_tools.sweep.jobs import Job, run_locally
@@ -39,6 +40,15 @@ class Trials:
     """Flags for every run, in place of this default. Give --out too, to keep the published rows."""
     runs: Path = RUNS
     """Where the run folders go. A finished one is used again until its code changes."""
+
+
+def written(source: str, name: str, settings: Trials) -> str:
+    """Save a script, such as a recipe makes, beside the runs. Gives its path, for a command."""
+    file = settings.runs / "recipes" / f"{name.replace('-', '_')}.py"
+    if settings.seeds != 0:
+        with writing(file) as path:
+            path.write_text(source, encoding="utf-8")
+    return shlex.quote(str(file))
 
 
 def name_or_path(file: str) -> str:

@@ -25,9 +25,11 @@ from experiments import (
     packages,
     reliability,
     speed,
+    time_to_solve,
     winding,
     yardstick,
 )
+from experiments.shared import stopwatch
 from experiments.shared.records import read_rows, record
 
 
@@ -58,25 +60,35 @@ def test_reliability_keeps_the_other_scripts_and_their_order_when_one_is_measure
     ]
 
 
-def test_speed_times_a_real_run_of_the_length_asked():
-    found = speed.time_process("dqn", 101, 20)
+def test_the_stopwatch_times_a_real_run_of_the_length_asked():
+    found = stopwatch.time_process("dqn.py --total-timesteps 20", 101)
     alone = dqn.run(dqn.Args(seed=101, total_timesteps=20))
     assert found["score"] == round(alone["eval_return_mean"], 1) and found["seconds"] > 0
 
 
-def test_speed_divides_each_time_by_ours_in_the_same_round(monkeypatch, capsys):
-    times = {"dqn": [10, 20, 40], "c51": [30, 30, 80]}  # The ratios are 3, 1.5 and 2.
-    scores = [474.9, 475, 500]
-    monkeypatch.setattr(
-        speed,
-        "time_process",
-        lambda name, seed, _: dict(seconds=times[name][seed - 101], score=scores[seed - 101]),
-    )
+@pytest.fixture
+def times(monkeypatch):
+    """Stands in for the stopwatch. dqn.py's times are a third, two thirds and half of the rest."""
+
+    def time_process(words, seed):
+        seconds = [10, 20, 40] if "dqn.py" in words else [30, 30, 80]
+        return dict(seconds=seconds[seed - 101], score=[474.9, 475, 500][seed - 101], steps=5000)
+
+    monkeypatch.setattr(stopwatch, "time_process", time_process)
     record(Path("times.csv"), dict(name="dqn", seed=7, seconds=1, score=0), key=("seed",))
-    speed.main(speed.Settings(("c51", "dqn"), out=Path("times.csv")))
+    return Path("times.csv")
+
+
+def test_speed_divides_each_time_by_ours_in_the_same_round(times, capsys):
+    speed.main(speed.Settings(("dqn", "c51"), out=times))
     out = capsys.readouterr().out
-    assert "| c51 | 30.0 | 2.00 (1.50 to 3.00) | 2 of 3 |" in out
-    assert "| dqn | 20.0 | 1.00 (1.00 to 1.00) | 2 of 3 |" in out  # Not the earlier sitting's row.
+    assert "| c51 | 30 (30 to 80) | 2.00 (1.50 to 3.00) |" in out
+    assert "| dqn | 20 (10 to 40) | 1.00 (1.00 to 1.00) |" in out  # Not the earlier sitting's row.
+
+
+def test_the_time_to_solve_counts_the_runs_that_reach_the_threshold(times, capsys):
+    time_to_solve.main(time_to_solve.Settings(3, times))
+    assert "| SBX | 2 of 3 | 30 (30 to 80) |" in capsys.readouterr().out
 
 
 def test_a_repeated_run_replaces_only_its_own_row(tmp_path):
@@ -98,9 +110,7 @@ def test_trials_run_a_command_and_keep_its_numbers():
     assert row["curve"].startswith("500:0.") and 0.05 < float(row["coverage"]) < 0.6
 
 
-@pytest.mark.parametrize(
-    "experiment", [atari_100k, atari_laptop, homework_curves, lander, maze, winding]
-)
+@pytest.mark.parametrize("experiment", [atari_100k, atari_laptop, lander, maze, winding])
 def test_every_command_of_an_experiment_is_valid(experiment, cli, monkeypatch):
     for command, _ in experiment.COMMANDS.values():
         file, *flags = shlex.split(command)
@@ -113,7 +123,7 @@ def test_the_gpu_experiment_works_on_a_cpu(monkeypatch, capsys):
     monkeypatch.setitem(gpu.SPEEDS, "eager", dict(frame_size=21, num_envs=2))
     flags = " ".join(tiny_flags(dqn_atari, device=None))
     tiny = dict(tests=False, speeds=("eager",), steps=20, pong_flags=flags, out=Path("gpu.csv"))
-    gpu.main(gpu.Settings("cpu", **tiny))
+    gpu.main(gpu.Settings("cpu", peer=False, **tiny))
     speed, pong = (row["result"] for row in read_rows(Path("gpu.csv")))
     assert float(speed.split()[0]) > 0 and "after 200 steps" in pong
 
@@ -128,21 +138,17 @@ def test_the_gpu_experiment_names_every_file_with_a_cuda_test():
 
 
 def test_the_handouts_curves_redraw_from_the_stored_numbers(tmp_path, monkeypatch):
-    drawn = spy(monkeypatch, homework_curves, "draw_curves")
-    homework_curves.main(replace(homework_curves.DEFAULTS, seeds=0), figures=tmp_path)
+    drawn = spy(monkeypatch, homework_curves, "draw_seeds")
+    homework_curves.main(homework_curves.Settings(tmp_path))
     assert {path.stem for path in tmp_path.glob("*.png")} == set(ASSIGNMENTS)
-    lines = {out.stem: lines for panels, _, _, out in drawn for lines in panels.values()}
-    assert list(lines["c51"]) == ["whole", "narrow", "coarse"]
-    stored = next(r for r in read_rows(homework_curves.DEFAULTS.out) if r["name"] == "c51-narrow")
-    first = [float(number) for number in stored["curve"].split()[0].split(":")]
-    assert first in [curve[0].tolist() for curve in lines["c51"]["narrow"]]
+    seeds = {run: len(curves) for _, curves, _, run in drawn}
+    assert seeds["no-replay"] == seeds["uniform"] == seeds["narrow"] == seeds["random"] == 10
 
 
 @pytest.mark.parametrize(
     ("experiment", "settings"),
     [
         (reliability, reliability.Settings(seeds=0)),
-        (speed, speed.Settings(rounds=0)),
         (atari_speed, atari_speed.Settings(rounds=0)),
         (yardstick, yardstick.Settings(ids=())),
         *(
