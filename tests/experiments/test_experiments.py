@@ -11,6 +11,7 @@ from support import ROOT, spy, tiny_flags
 
 import dqn
 import dqn_atari
+from dqn_tools.runs import read_run
 from dqn_tools.teaching.homework.assignments import ASSIGNMENTS
 from experiments import (
     atari_100k,
@@ -110,13 +111,22 @@ def test_trials_run_a_command_and_keep_its_numbers():
     assert row["curve"].startswith("500:0.") and 0.05 < float(row["coverage"]) < 0.6
 
 
-@pytest.mark.parametrize("experiment", [atari_100k, atari_laptop, lander, maze, winding])
+@pytest.mark.parametrize("experiment", [atari_laptop, lander, maze, winding])
 def test_every_command_of_an_experiment_is_valid(experiment, cli, monkeypatch):
     for command, _ in experiment.COMMANDS.values():
         file, *flags = shlex.split(command)
         script = __import__(file.removesuffix(".py"))
         monkeypatch.setattr(script, "make_env", Mock(side_effect=SystemExit(7)))
         assert cli(script, *flags, "--device", "cpu")[0] == 7  # The flags passed their checks.
+
+
+def test_the_100k_experiment_trains_with_and_without_shifts():
+    flags = "--total-timesteps 200 --learning-starts 100 --max-episode-steps 20 --eval-episodes 1"
+    tiny = dict(out=Path("100k.csv"), only=("Boxing", atari_100k.UNSHIFTED), seeds=1, flags=flags)
+    atari_100k.main(replace(atari_100k.DEFAULTS, **tiny))
+    runs = [read_run(path.parent) for path in Path("runs").rglob("summary.json")]
+    assert sorted(run.args["max_shift"] for run in runs) == [0, 1]
+    assert {row["name"] for row in read_rows(Path("100k.csv"))} == set(tiny["only"])
 
 
 def test_the_gpu_experiment_works_on_a_cpu(monkeypatch, capsys):
@@ -153,7 +163,7 @@ def test_the_handouts_curves_redraw_from_the_stored_numbers(tmp_path, monkeypatc
         (yardstick, yardstick.Settings(ids=())),
         *(
             (trials, replace(trials.DEFAULTS, seeds=0))
-            for trials in (maze, lander, minatar_games, atari_laptop, atari_100k, best_weights)
+            for trials in (maze, lander, minatar_games, atari_laptop, best_weights)
         ),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
